@@ -1,0 +1,24 @@
+#include "base/report.h"
+
+void report_add(struct report *report, enum finding_level level, const char *subject, const char *message,
+                const char *fix)
+{
+    struct arena *arena = &report->arena;
+    ARRAY_PUSH(report->findings,
+               (struct finding){level, arena_text(arena, subject), arena_text(arena, message), arena_text(arena, fix)});
+}
+
+bool report_passed(const struct report *report)
+{
+    for (size_t i = 0; i < report->findings.count; i++)
+        if (report->findings.items[i].level == FINDING_FAILED)
+            return false;
+    return true;
+}
+
+void report_free(struct report *report)
+{
+    free(report->findings.items);
+    arena_free(&report->arena);
+    *report = (struct report){0};
+}

@@ -1,0 +1,61 @@
+/* Data files and position delete files: what manifests say about them, and how they are written and read. */
+#pragma once
+
+#include <roaring/roaring.h>
+
+#include "model/batch.h"
+#include "storage/storage.h"
+
+enum file_content {
+    CONTENT_DATA,
+    CONTENT_POSITION_DELETES,
+    CONTENT_EQUALITY_DELETES, /* never written; recognised so that it is never ignored */
+};
+
+/* Never changes once made. Threads share it by counting references. */
+struct data_file {
+    const char *path;
+    enum file_content content;
+    int64_t rows, size;
+    struct file_metrics *metrics; /* counts, bounds and split offsets, private to this layer */
+    atomic_uint references;
+};
+
+typedef ARRAY(const struct data_file *) data_file_list;
+
+const struct data_file *data_file_retain(const struct data_file *file);
+void data_file_release(const struct data_file *file); /* takes NULL */
+void data_file_list_clear(data_file_list *list);
+
+/* A lossless form, for files that wait in a task's record until they are committed. */
+json_t *data_file_to_json(const struct data_file *file);
+bool data_file_from_json(const json_t *json, const struct data_file **file, struct error *err);
+
+struct data_writer;
+
+/* Starts a data file with a fresh name under a table's `location`. `schema` has Iceberg's field ids. Any thread. */
+bool data_writer_open(struct storage *storage, const char *location, const struct schema *schema, size_t memory,
+                      struct data_writer **writer, struct error *err);
+bool data_writer_write(struct data_writer *writer, const struct batch *batch, struct error *err);
+int64_t data_writer_size(const struct data_writer *writer);
+/* Both end the writer. Nothing is left of a file that fails or is abandoned. */
+bool data_writer_finish(struct data_writer *writer, const struct data_file **file, struct error *err);
+void data_writer_abandon(struct data_writer *writer); /* takes NULL */
+
+struct data_reader;
+
+/* Reads the fields of `schema` by id, ignoring deletes. The calls are those of format/parquet/parquet.h. */
+bool data_reader_open(struct storage *storage, const struct data_file *file, const struct schema *schema,
+                      struct data_reader **reader, struct error *err);
+bool data_reader_read(struct data_reader *reader, uint32_t limit, struct batch *batch, struct error *err);
+bool data_reader_skip_to(struct data_reader *reader, int64_t row, struct error *err);
+void data_reader_close(struct data_reader *reader); /* takes NULL */
+
+struct file_rows {
+    const char *path;
+    const roaring_bitmap_t *rows;
+};
+
+/* Writes one position delete file, sorted by path and position, with whole paths as its bounds. Reorders `deletes`. */
+bool delete_file_write(struct storage *storage, const char *location, struct file_rows *deletes, size_t count,
+                       const struct data_file **file, struct error *err);

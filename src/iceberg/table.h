@@ -1,0 +1,84 @@
+/*
+ * An Iceberg table (format version 2) as it was when loaded or last committed through this handle. A handle serves
+ * one thread at a time, holds no file open, and reads manifests only when they are needed.
+ */
+#pragma once
+
+#include "iceberg/catalog.h"
+#include "iceberg/data_file.h"
+
+struct iceberg_table;
+
+/* `*table` is NULL if the catalog has no such table. The catalog and storage outlive the handle. */
+bool iceberg_table_load(struct catalog *catalog, struct storage *storage, struct table_name name,
+                        struct iceberg_table **table, struct error *err);
+/*
+ * A table that exists only in memory until its first commit, which must give a schema. Its location is
+ * <root>/<space>/<name>, where a name with anything but ASCII letters, digits, '_' and '-' is replaced by a safe one
+ * that no other name gets.
+ */
+struct iceberg_table *iceberg_table_draft(struct storage *storage, struct table_name name);
+void iceberg_table_free(struct iceberg_table *table); /* takes NULL */
+
+/* Results are borrowed until the next commit. */
+const char *iceberg_table_location(const struct iceberg_table *table);
+const char *iceberg_table_property(const struct iceberg_table *table, const char *key); /* NULL if unset */
+uint32_t iceberg_table_last_field_id(const struct iceberg_table *table);
+/* The current schema, with identifier fields as its key; NULL for a draft. Unsupported types are ERROR_TABLE. */
+bool iceberg_table_schema(struct iceberg_table *table, const struct schema **schema, struct error *err);
+/*
+ * The summary value of the newest snapshot that has `key`, among the current one and its ancestors; or NULL.
+ * `*is_current`, if given, says whether that was the current snapshot.
+ */
+const char *iceberg_table_summary(const struct iceberg_table *table, const char *key, bool *is_current);
+/* Whether a snapshot that is not the current one or its ancestor has this summary value, as after a rollback. */
+bool iceberg_table_abandoned(const struct iceberg_table *table, const char *key, const char *value);
+
+/* A live data file, and the rows of it that position deletes remove (NULL if none). */
+struct live_file {
+    const struct data_file *file;
+    roaring_bitmap_t *deleted;
+};
+
+struct live_files {
+    ARRAY(struct live_file) data;
+    data_file_list deletes;
+};
+
+/*
+ * Reads the manifests and delete files of the current snapshot into a zeroed `live`, which the caller then owns and
+ * frees, also after a failure. Equality deletes, partitions and files that are not Parquet are ERROR_TABLE.
+ */
+bool iceberg_table_live_files(struct iceberg_table *table, struct live_files *live, struct error *err);
+void live_files_free(struct live_files *live);
+
+/* Gives `sink` every row of the current snapshot, in the current schema, with deletes applied. */
+bool iceberg_table_scan(struct iceberg_table *table, struct sink sink, struct error *err);
+
+struct property {
+    const char *key, *value;
+};
+
+/* One new snapshot of one table. */
+struct iceberg_change {
+    struct iceberg_table *table;
+    const struct schema *schema; /* becomes the current schema unless it already is; NULL keeps that */
+    bool remove_all;             /* every file that was live, before `added` */
+    bool same_rows;              /* files are only rearranged: the operation is "replace" */
+    data_file_list added, removed;
+    const struct property *properties, *summary;
+    size_t property_count, summary_count;
+    /* Older snapshots expire, and the rest are thinned, so that metadata stays small. The newest few always stay. */
+    int64_t keep_snapshots_ms;
+};
+
+/*
+ * Commits all the changes or none, each on top of the state that its handle has, after making every file durable.
+ * Handles then have the new state, and files that only expired snapshots used are deleted. Metadata is written on up
+ * to `threads` threads.
+ *
+ * ERROR_CONFLICT means that someone else changed one of the tables, and that nothing landed. After any other failure
+ * the outcome is unknown: delete no data file. After either, free the handles and load them again.
+ */
+bool iceberg_commit(struct catalog *catalog, const struct iceberg_change *changes, size_t count, unsigned threads,
+                    struct error *err);

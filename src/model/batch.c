@@ -1,0 +1,103 @@
+#include "model/batch.h"
+
+#include "base/utf8.h"
+
+struct batch *batch_create(const struct schema *schema)
+{
+    struct batch *batch = memory_zeroed(1, sizeof *batch);
+    batch->schema = schema_retain(schema);
+    batch->columns = memory_zeroed(schema->field_count, sizeof *batch->columns);
+    for (uint32_t i = 0; i < schema->field_count; i++)
+        column_init(&batch->columns[i], schema->fields[i].type);
+    return batch;
+}
+
+void batch_clear(struct batch *batch)
+{
+    for (uint32_t i = 0; i < batch->schema->field_count; i++)
+        column_truncate(&batch->columns[i], 0);
+    while (batch->bad.count)
+        free(batch->bad.items[--batch->bad.count].reason);
+    batch->rows = batch->stand_ins = 0;
+}
+
+void batch_destroy(struct batch *batch)
+{
+    if (!batch)
+        return;
+    batch_clear(batch);
+    for (uint32_t i = 0; i < batch->schema->field_count; i++)
+        column_free(&batch->columns[i]);
+    schema_release(batch->schema);
+    free(batch->columns);
+    free(batch->ops);
+    free(batch->transactions);
+    free(batch->bad.items);
+    free(batch);
+}
+
+size_t batch_memory(const struct batch *batch)
+{
+    size_t size = batch->rows * (sizeof *batch->ops + sizeof *batch->transactions);
+    for (uint32_t i = 0; i < batch->schema->field_count; i++)
+        size += sizeof(struct column) + column_memory(&batch->columns[i]);
+    return size;
+}
+
+void batch_grow(struct batch *batch, uint32_t extra)
+{
+    if (batch->capacity - batch->rows >= extra)
+        return;
+    batch->capacity = MAX(batch->rows + extra, batch->capacity * 2);
+    batch->ops = memory_resize(batch->ops, batch->capacity, sizeof *batch->ops);
+    batch->transactions = memory_resize(batch->transactions, batch->capacity, sizeof *batch->transactions);
+    for (uint32_t i = 0; i < batch->schema->field_count; i++) {
+        struct column *column = &batch->columns[i];
+        if (column->capacity < batch->capacity)
+            column_grow(column, batch->capacity - column->count);
+    }
+}
+
+void batch_add_read_rows(struct batch *batch, uint32_t count)
+{
+    if (count == 0)
+        return;
+    batch_grow(batch, count);
+    memset(batch->ops + batch->rows, OP_READ, count);
+    memset(batch->transactions + batch->rows, 0, count * sizeof *batch->transactions);
+    batch->rows += count;
+}
+
+void batch_mark_bad(struct batch *batch, uint32_t row, uint32_t column, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *reason = text_vformat(format, arguments);
+    va_end(arguments);
+    utf8_scrub(reason);
+    ARRAY_PUSH(batch->bad, (struct bad_cell){row, column, reason});
+}
+
+void batch_append(struct batch *batch, const struct batch *from, uint32_t first, uint32_t count)
+{
+    if (count == 0)
+        return;
+    batch_grow(batch, count);
+    memcpy(batch->ops + batch->rows, from->ops + first, count);
+    memcpy(batch->transactions + batch->rows, from->transactions + first, count * sizeof *batch->transactions);
+    for (uint32_t i = 0; i < batch->schema->field_count; i++)
+        column_append(&batch->columns[i], &from->columns[i], first, count);
+    batch->rows += count;
+}
+
+void batch_gather(struct batch *batch, const struct batch *from, const uint32_t *rows, uint32_t count)
+{
+    batch_grow(batch, count);
+    for (uint32_t i = 0; i < count; i++) {
+        batch->ops[batch->rows + i] = from->ops[rows[i]];
+        batch->transactions[batch->rows + i] = from->transactions[rows[i]];
+    }
+    for (uint32_t i = 0; i < batch->schema->field_count; i++)
+        column_gather(&batch->columns[i], &from->columns[i], rows, count);
+    batch->rows += count;
+}

@@ -1,0 +1,169 @@
+#include "model/print.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "base/utf8.h"
+
+#define KEY_VALUE_LIMIT 60
+#define KEYLESS_COLUMNS_SHOWN 3
+
+static double float_at(const struct column *column, uint32_t row)
+{
+    float narrow;
+    double wide;
+    memcpy(column->width == sizeof narrow ? (void *)&narrow : (void *)&wide, column_bytes(column, row).data,
+           column->width);
+    return column->width == sizeof narrow ? narrow : wide;
+}
+
+static void print_float(struct buffer *out, double value, bool narrow)
+{
+    if (!isfinite(value)) {
+        buffer_puts(out, isnan(value) ? "NaN" : value < 0 ? "-Infinity" : "Infinity");
+        return;
+    }
+    char text[32];
+    for (int digits = narrow ? 6 : 15; digits <= 17; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        if ((narrow ? strtof(text, NULL) : strtod(text, NULL)) == value)
+            break;
+    }
+    buffer_puts(out, text);
+}
+
+static void print_decimal(struct buffer *out, int128 value, unsigned scale)
+{
+    char text[48];
+    char *at = text + sizeof text;
+    uint128 rest = value < 0 ? -(uint128)value : (uint128)value;
+    for (unsigned digits = 0; rest || digits <= scale; digits++, rest /= 10) {
+        if (scale && digits == scale)
+            *--at = '.';
+        *--at = (char)('0' + (int)(rest % 10));
+    }
+    if (value < 0)
+        *--at = '-';
+    buffer_append(out, at, (size_t)(text + sizeof text - at));
+}
+
+static void print_time(struct buffer *out, time_t seconds, int microseconds, enum type_kind kind)
+{
+    struct tm parts = {0};
+    gmtime_r(&seconds, &parts);
+    buffer_printf(out, "%04d-%02d-%02d", parts.tm_year + 1900, parts.tm_mon + 1, parts.tm_mday);
+    if (kind == TYPE_DATE)
+        return;
+    buffer_printf(out, "T%02d:%02d:%02d", parts.tm_hour, parts.tm_min, parts.tm_sec);
+    if (microseconds)
+        buffer_printf(out, ".%06d", microseconds);
+    if (kind == TYPE_TIMESTAMPTZ)
+        buffer_puts(out, "+00:00");
+}
+
+static void print_hex(struct buffer *out, struct bytes value)
+{
+    buffer_puts(out, "\\x");
+    sodium_bin2hex((char *)buffer_reserve(out, value.size * 2 + 1), value.size * 2 + 1, value.data, value.size);
+    out->size += value.size * 2;
+}
+
+static void print_list(struct buffer *out, const struct column *column, uint32_t row)
+{
+    buffer_u8(out, '[');
+    for (uint32_t i = column->offsets[row]; i < column->offsets[row + 1]; i++) {
+        if (i > column->offsets[row])
+            buffer_u8(out, ',');
+        print_cell_json(out, column->child, i);
+    }
+    buffer_u8(out, ']');
+}
+
+void print_cell(struct buffer *out, const struct column *column, uint32_t row)
+{
+    if (column->cells[row] != CELL_VALUE)
+        return;
+    switch (column->type.kind) {
+    case TYPE_BOOL:
+        buffer_puts(out, column->slots[row] ? "true" : "false");
+        break;
+    case TYPE_INT:
+        print_decimal(out, column_i32(column, row), 0);
+        break;
+    case TYPE_LONG:
+    case TYPE_DECIMAL:
+        print_decimal(out, column_decimal(column, row), column->type.scale);
+        break;
+    case TYPE_FLOAT:
+    case TYPE_DOUBLE:
+        print_float(out, float_at(column, row), column->type.kind == TYPE_FLOAT);
+        break;
+    case TYPE_DATE:
+        print_time(out, (time_t)column_i32(column, row) * 86400, 0, TYPE_DATE);
+        break;
+    case TYPE_TIMESTAMP:
+    case TYPE_TIMESTAMPTZ: {
+        int64_t value = column_i64(column, row);
+        int rest = (int)(value % 1000000);
+        print_time(out, value / 1000000 - (rest < 0), rest < 0 ? rest + 1000000 : rest, column->type.kind);
+        break;
+    }
+    case TYPE_STRING:
+        buffer_append(out, column_bytes(column, row).data, column_bytes(column, row).size);
+        break;
+    case TYPE_BINARY:
+        print_hex(out, column_bytes(column, row));
+        break;
+    case TYPE_LIST:
+        print_list(out, column, row);
+        break;
+    }
+}
+
+static int append_json(const char *text, size_t size, void *out)
+{
+    buffer_append(out, text, size);
+    return 0;
+}
+
+void print_json_string(struct buffer *out, struct bytes text)
+{
+    json_t *string = json_stringn_nocheck((const char *)text.data, text.size);
+    json_dump_callback(string, append_json, out, JSON_ENCODE_ANY);
+    json_decref(string);
+}
+
+void print_cell_json(struct buffer *out, const struct column *column, uint32_t row)
+{
+    enum type_kind kind = column->type.kind;
+    if (column->cells[row] != CELL_VALUE) {
+        buffer_puts(out, "null");
+    } else if (kind == TYPE_BOOL || kind == TYPE_INT || kind == TYPE_LONG || kind == TYPE_LIST ||
+               ((kind == TYPE_FLOAT || kind == TYPE_DOUBLE) && isfinite(float_at(column, row)))) {
+        print_cell(out, column, row);
+    } else {
+        struct buffer text = {0};
+        print_cell(&text, column, row);
+        print_json_string(out, bytes_of(buffer_text(&text), text.size));
+        buffer_free(&text);
+    }
+}
+
+void print_key(struct buffer *out, const struct batch *batch, uint32_t row)
+{
+    const struct schema *schema = batch->schema;
+    uint32_t count = schema->key_count ? schema->key_count : MIN(schema->field_count, KEYLESS_COLUMNS_SHOWN);
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t index = schema->key_count ? schema->key[i] : i;
+        buffer_printf(out, "%s%s=", i ? ", " : "", schema->fields[index].name);
+        size_t start = out->size;
+        print_cell_json(out, &batch->columns[index], row);
+        if (out->size - start > KEY_VALUE_LIMIT) {
+            out->size = start + utf8_valid_prefix(bytes_of(out->data + start, KEY_VALUE_LIMIT));
+            buffer_puts(out, "...");
+        }
+    }
+}

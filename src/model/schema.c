@@ -1,0 +1,121 @@
+#include "model/schema.h"
+
+struct schema *schema_create(const char *space, const char *name, uint32_t field_count)
+{
+    struct schema *schema = memory_zeroed(1, sizeof *schema);
+    schema->fields = arena_alloc(&schema->arena, field_count, sizeof *schema->fields);
+    schema->key = arena_alloc(&schema->arena, field_count, sizeof *schema->key);
+    schema->space = arena_text(&schema->arena, space);
+    schema->name = arena_text(&schema->arena, name);
+    schema->field_count = field_count;
+    atomic_init(&schema->references, 1);
+    return schema;
+}
+
+struct schema *schema_project(const struct schema *schema, const uint32_t *indexes, uint32_t count)
+{
+    struct schema *part = schema_create(schema->space, schema->name, count);
+    for (uint32_t i = 0; i < count; i++) {
+        struct field *field = &part->fields[i];
+        *field = schema->fields[indexes[i]];
+        field->name = arena_text(&part->arena, field->name);
+        field->native = arena_text(&part->arena, field->native);
+    }
+    return part;
+}
+
+const struct schema *schema_retain(const struct schema *schema)
+{
+    ((struct schema *)schema)->references++;
+    return schema;
+}
+
+void schema_release(const struct schema *schema)
+{
+    struct schema *owned = (struct schema *)schema;
+    if (owned && --owned->references == 0) {
+        arena_free(&owned->arena);
+        free(owned);
+    }
+}
+
+void schema_list_clear(schema_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        schema_release(list->items[i]);
+    free(list->items);
+    *list = (schema_list){0};
+}
+
+bool schema_is_key(const struct schema *schema, uint32_t index)
+{
+    for (uint32_t i = 0; i < schema->key_count; i++)
+        if (schema->key[i] == index)
+            return true;
+    return false;
+}
+
+bool schema_same_shape(const struct schema *a, const struct schema *b)
+{
+    if (a->field_count != b->field_count || a->key_count != b->key_count ||
+        memcmp(a->key, b->key, a->key_count * sizeof *a->key) != 0)
+        return false;
+    for (uint32_t i = 0; i < a->field_count; i++) {
+        const struct field *x = &a->fields[i];
+        const struct field *y = &b->fields[i];
+        if (x->id != y->id || x->element_id != y->element_id || x->required != y->required ||
+            !type_equal(x->type, y->type) || !text_equal(x->name, y->name) || !text_equal(x->native, y->native))
+            return false;
+    }
+    return true;
+}
+
+json_t *schema_to_json(const struct schema *schema)
+{
+    json_t *fields = json_array();
+    json_t *key = json_array();
+    for (uint32_t i = 0; i < schema->field_count; i++) {
+        const struct field *field = &schema->fields[i];
+        json_array_append_new(fields, json_pack("{sI ss ss ss* sb}", "id", (json_int_t)field->id, "name", field->name,
+                                                "type", type_name(field->type).text, "native", field->native,
+                                                "required", field->required));
+    }
+    for (uint32_t i = 0; i < schema->key_count; i++)
+        json_array_append_new(key, json_integer(schema->key[i]));
+    return json_pack("{sI ss ss so so ss* ss*}", "table", (json_int_t)schema->table, "space", schema->space, "name",
+                     schema->name, "fields", fields, "key", key, "driver_state", schema->driver_state, "note",
+                     schema->note);
+}
+
+bool schema_from_json(const json_t *json, const struct schema **schema, struct error *err)
+{
+    const json_t *fields = json_object_get(json, "fields");
+    const json_t *key = json_object_get(json, "key");
+    struct schema *read =
+        schema_create(json_text_at(json, "space"), json_text_at(json, "name"), (uint32_t)json_array_size(fields));
+    read->table = (uint64_t)json_int_at(json, "table");
+    read->driver_state = arena_text(&read->arena, json_text_at(json, "driver_state"));
+    read->note = arena_text(&read->arena, json_text_at(json, "note"));
+    read->key_count = (uint32_t)json_array_size(key);
+
+    bool ok = read->space && read->name && read->key_count <= read->field_count;
+    for (uint32_t i = 0; ok && i < read->field_count; i++) {
+        const json_t *item = json_array_get(fields, i);
+        struct field *field = &read->fields[i];
+        field->id = (uint32_t)json_int_at(item, "id");
+        field->name = arena_text(&read->arena, json_text_at(item, "name"));
+        field->native = arena_text(&read->arena, json_text_at(item, "native"));
+        field->required = json_is_true(json_object_get(item, "required"));
+        ok = field->name && json_text_at(item, "type") && type_parse(json_text_at(item, "type"), &field->type);
+    }
+    for (uint32_t i = 0; ok && i < read->key_count; i++) {
+        read->key[i] = (uint32_t)json_integer_value(json_array_get(key, i));
+        ok = read->key[i] < read->field_count;
+    }
+    if (!ok) {
+        schema_release(read);
+        return error_set(err, ERROR_FAILED, "a stored schema is damaged");
+    }
+    *schema = read;
+    return true;
+}

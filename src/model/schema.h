@@ -1,0 +1,51 @@
+/*
+ * The shape of a table. Whoever creates a schema fills it in, with texts from its arena. After that it never
+ * changes, and threads share it by counting references.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/arena.h"
+#include "base/json.h"
+#include "model/type.h"
+
+struct field {
+    uint32_t id;         /* survives a rename and is never reused: the source's column number, or Iceberg's field id */
+    uint32_t element_id; /* Iceberg's id for a list's element, else 0 */
+    const char *name;
+    const char *native; /* the source's name for the type, or NULL */
+    struct type type;
+    bool required; /* never NULL. Sources promise it only for key fields */
+};
+
+struct schema {
+    uint64_t table; /* the driver's lasting identity for the table */
+    const char *space, *name;
+    struct field *fields;
+    uint32_t *key; /* indexes into `fields`. With none, the table is a multiset of whole rows */
+    uint32_t field_count, key_count;
+    const char *driver_state; /* whatever else the source needs in order to read the table and to notice changes */
+    const char *problem;      /* why the table cannot be synced as it is, and the fix; or NULL */
+    const char *note;         /* what users should know, such as a column left out; or NULL */
+    struct arena arena;
+    atomic_uint references;
+};
+
+typedef ARRAY(const struct schema *) schema_list;
+
+/* One reference, `field_count` zeroed fields, and room for as many key indexes. */
+struct schema *schema_create(const char *space, const char *name, uint32_t field_count);
+/* The given fields of `schema` in the given order, with no key. */
+struct schema *schema_project(const struct schema *schema, const uint32_t *indexes, uint32_t count);
+const struct schema *schema_retain(const struct schema *schema);
+void schema_release(const struct schema *schema); /* takes NULL */
+void schema_list_clear(schema_list *list);
+
+bool schema_is_key(const struct schema *schema, uint32_t index);
+/* Whether fields and key are the same. */
+bool schema_same_shape(const struct schema *a, const struct schema *b);
+
+/* The stored form, which leaves out `problem`. */
+json_t *schema_to_json(const struct schema *schema);
+bool schema_from_json(const json_t *json, const struct schema **schema, struct error *err);

@@ -1,0 +1,158 @@
+/*
+ * What the engine needs from a database. A driver is a constant table; it has never heard of a file format, and it
+ * never retries: the error's kind decides.
+ *
+ * Arguments are borrowed for the call. Texts that come back through `char **` are the caller's to free. A session or
+ * stream serves one thread at a time. Positions, snapshots and chunks are printable texts that only the driver reads.
+ */
+#pragma once
+
+#include "base/latch.h"
+#include "base/options.h"
+#include "base/report.h"
+#include "model/batch.h"
+
+struct source;        /* a session for catalog queries and copies */
+struct source_stream; /* a connection that follows the log */
+
+/* Outlives every session and stream. */
+struct source_config {
+    const char *task;              /* lower-case letters, digits and '_'; names what the driver creates in the source */
+    const struct options *options; /* source.url, source.password, source.options, source.copy.* and the driver's own */
+    bool uses_log;                 /* false for a copy alone, which needs no log and leaves nothing in the source */
+};
+
+/* Which tables a task selects, by name alone. */
+struct selector {
+    bool (*selects)(const void *self, const char *space, const char *name);
+    const void *self;
+};
+
+enum schema_change {
+    SCHEMA_SAME,
+    SCHEMA_REFRESHED, /* only `driver_state` or `note` moved on, and the log still tells of every changed row */
+    SCHEMA_CHANGED,   /* rows may have changed in a way that the log does not tell: copy the table again */
+};
+
+/* Chunks cover every row, can be stored, and can be read again in any order by any session. */
+struct plan {
+    text_list chunks;
+    int64_t estimated_rows; /* 0 if unknown */
+};
+
+enum event_kind {
+    EVENT_IDLE,     /* nothing yet */
+    EVENT_ROWS,     /* `batch`, which the caller then owns */
+    EVENT_TRUNCATE, /* in order with the table's rows; `transaction` did it */
+    EVENT_STALE,    /* the log no longer describes the table, for the reason in `text`; it is no longer followed */
+    EVENT_BOUNDARY, /* every transaction up to the position in `text` is delivered whole, and nothing of a later one */
+};
+
+/* Zero it before a read. The caller owns what it holds. */
+struct event {
+    enum event_kind kind;
+    uint64_t tag; /* the one given to `follow` */
+    struct batch *batch;
+    uint64_t transaction;
+    char *text;
+    /* At a boundary: when the last delivered commit happened, or 0 if the source has nothing newer to send. */
+    int64_t behind_us;
+    /* At a boundary: transactions since the last one that may have changed a followed table's definition. */
+    ARRAY(uint64_t) altering;
+};
+
+struct source_driver {
+    const char *name;
+    const char *schemes;          /* of its URLs, as "postgres|postgresql" */
+    const struct option *options; /* beyond those that every source has */
+
+    /* ---- Without a connection ---- */
+
+    /* Checks source.url (ERROR_USAGE), and gives it without any password, and the database that it names. */
+    bool (*describe)(const struct options *options, char **safe_url, char **database, struct error *err);
+    /* Whether position `a` includes every commit that `b` does. */
+    bool (*covers)(const char *a, const char *b);
+    /* Whether a scan in `snapshot` sees the work of a committed transaction from the stream. */
+    bool (*sees)(const char *snapshot, uint64_t transaction);
+    /* Compares two descriptions of the table with one name. `*reason` is a constant text, set for SCHEMA_CHANGED. */
+    enum schema_change (*compare)(const struct schema *old, const struct schema *now, const char **reason);
+
+    /* ---- Sessions. Every wait ends with ERROR_CANCELLED once `cancel` (which may be NULL) is set. ---- */
+
+    bool (*open)(const struct source_config *config, const struct latch *cancel, struct source **source,
+                 struct error *err);
+    void (*close)(struct source *source);
+    /* What tells this database from every other, and stays the same across restarts and failovers. */
+    bool (*identify)(struct source *source, char **identity, struct error *err);
+    /* Reports on the server, the role and the given tables. With `fix`, mends what the role is allowed to. */
+    bool (*check)(struct source *source, const schema_list *tables, bool fix, struct report *report, struct error *err);
+    /* Appends the selected user tables as they are now. One that cannot be synced has a `problem`. */
+    bool (*tables)(struct source *source, struct selector selector, schema_list *tables, struct error *err);
+
+    /* ---- What the task keeps in the source so that its log is retained ---- */
+
+    /* Fails, with the fix, unless the server and role can stream. With `fresh`, also if the task's name is in use. */
+    bool (*admit)(struct source *source, bool fresh, struct error *err);
+    /*
+     * Starts retaining the log of `tables`, replacing whatever the task with this `task_id` had there. Every later
+     * query sees the commits that `position` covers, and the stream holds all the others.
+     */
+    bool (*enlist)(struct source *source, const char *task_id, const schema_list *tables, char **position,
+                   struct error *err);
+    /* Adds one table to those logged, if need be, and describes it afresh. ERROR_STALE if it is gone. */
+    bool (*include)(struct source *source, const struct schema *table, const struct schema **fresh, struct error *err);
+    /* Stops logging a table, where that is the task's to decide. One that is gone is no error. */
+    bool (*exclude)(struct source *source, const struct schema *table, struct error *err);
+    /* A sentence on what the task keeps in the source and how much log that retains; NULL if nothing. */
+    bool (*retained)(struct source *source, char **sentence, struct error *err);
+    /* Removes all that the task created, and says what that was. Refuses while a stream is open on it. */
+    bool (*retire)(struct source *source, char **sentence, struct error *err);
+
+    /* A position that covers every commit visible now, and that the stream reaches even if the source stays idle. */
+    bool (*locate)(struct source *source, char **position, struct error *err);
+    /* Waits until every transaction that is writing to the table now has ended, and is visible if it committed. */
+    bool (*await_writers)(struct source *source, const struct schema *table, struct error *err);
+    /* Waits until queries see these committed transactions from the stream. */
+    bool (*await_visible)(struct source *source, const uint64_t *transactions, size_t count, struct error *err);
+
+    /* ---- Copies. A table that no longer matches `table` or its plan is ERROR_STALE. ---- */
+
+    /* Freezes a view of the database that any session can scan in, until `thaw` or `close` on this one. */
+    bool (*freeze)(struct source *source, char **snapshot, struct error *err);
+    bool (*thaw)(struct source *source, struct error *err);
+    /* Splits the table so that `sessions` sessions end at about the same time. */
+    bool (*plan)(struct source *source, const struct schema *table, unsigned sessions, struct plan *plan,
+                 struct error *err);
+    /* Reads a chunk as it is in `snapshot`, or as it is now if that is NULL. After a failure, close the session. */
+    bool (*scan)(struct source *source, const struct schema *table, const char *chunk, const char *snapshot,
+                 struct sink sink, struct error *err);
+    /* Reads the rows that have these keys now. The session stays usable after ERROR_STALE and ERROR_TABLE. */
+    bool (*fetch)(struct source *source, const struct batch *keys, struct sink sink, struct error *err);
+
+    /* ---- The stream: committed changes only, in commit order ---- */
+
+    /* Proves that the log continues from `from`, or fails with ERROR_LOG_LOST. */
+    bool (*stream_open)(const struct source_config *config, const char *from, const struct latch *cancel,
+                        struct source_stream **stream, struct error *err);
+    void (*stream_close)(struct source_stream *stream);
+    /*
+     * Delivers the table's changes, with `tag`, from the next transaction that begins and that `after` does not
+     * cover. Keeps a reference to `table`. Replaces any earlier call for the same table identity.
+     */
+    void (*follow)(struct source_stream *stream, const struct schema *table, const char *after, uint64_t tag);
+    /* Takes effect at once; rows not yet delivered are dropped. */
+    void (*unfollow)(struct source_stream *stream, const struct schema *table);
+    /*
+     * Asks for a boundary at the first point between transactions that covers `at_least`, replacing the last such
+     * request. NULL asks, independently, for one at the next such point.
+     */
+    void (*cut)(struct source_stream *stream, const char *at_least);
+    /* Gives the next event, or EVENT_IDLE after about `timeout_ms` or soon after `wake` is set. */
+    bool (*read)(struct source_stream *stream, const struct latch *wake, int timeout_ms, struct event *event,
+                 struct error *err);
+    /*
+     * Lets the source drop its log up to `durable`, and never further. Also the keep-alive: call it at least twice a
+     * second while not reading.
+     */
+    bool (*confirm)(struct source_stream *stream, const char *durable, struct error *err);
+};

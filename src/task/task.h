@@ -1,0 +1,62 @@
+/* A task's definition, from a file, the command line or both. Read-only once loaded, so any thread may use it. */
+#pragma once
+
+#include <stdio.h>
+
+#include "source/source.h"
+#include "target/target.h"
+
+/* Both lists end with NULL. */
+struct drivers {
+    const struct source_driver *const *sources;
+    const struct target_driver *const *targets;
+};
+
+struct task_input {
+    const char *file;            /* YAML or JSON; or NULL */
+    const char *source, *target; /* URLs from the command line, taken literally; or NULL */
+    text_list include, exclude;  /* each replaces the file's list unless it is empty */
+    text_list settings;          /* "key=value", applied last and in order */
+    bool source_optional;        /* for commands that can work from a target alone */
+};
+
+enum read_mode {
+    READ_BOTH,
+    READ_FULL,
+    READ_INCREMENTAL,
+};
+
+struct task {
+    const char *name;                   /* NULL only when there is no source and no name was given */
+    const struct source_driver *source; /* NULL only with `source_optional` */
+    const struct target_driver *target;
+    const char *source_url; /* with no password, so it may be printed and stored */
+    const char *target_url;
+    const struct options *options;
+
+    enum read_mode read;
+    bool resync_on_log_lost;
+    bool stop_on_bad_row;
+    unsigned copy_connections; /* "auto" is resolved here, and in `threads` */
+    int64_t copy_rate;         /* rows a second; 0 for no limit */
+    unsigned threads;
+    size_t memory;
+    int64_t checkpoint_interval_ms;
+    unsigned max_restarts;
+
+    struct task_details *details;
+};
+
+/* Every failure is ERROR_USAGE, and names the line or flag, the cause and the fix. */
+bool task_load(const struct drivers *drivers, const struct task_input *input, struct task **task, struct error *err);
+void task_free(struct task *task); /* takes NULL */
+
+/* Applies source.include and source.exclude. */
+struct selector task_selector(const struct task *task);
+/* Applies source.keys. */
+bool task_takes_key(const struct task *task, bool has_key);
+/* Fails with ERROR_USAGE if source.include gives a plain name, no pattern, that none of `tables` has. */
+bool task_check_names(const struct task *task, const schema_list *tables, struct error *err);
+
+/* Prints every key with its default and help: as plain text, or as the Markdown of the reference page. */
+void task_print_keys(const struct drivers *drivers, bool markdown, FILE *out);

@@ -20,6 +20,12 @@ bool iceberg_table_load(struct catalog *catalog, struct storage *storage, struct
 struct iceberg_table *iceberg_table_draft(struct storage *storage, struct table_name name);
 void iceberg_table_free(struct iceberg_table *table); /* takes NULL */
 
+/*
+ * Points metadata/version-hint.text at the handle's metadata, unless it already does. A crash just after a commit
+ * leaves the hint behind, so whoever writes a table calls this after loading it. Does nothing for a draft.
+ */
+bool iceberg_table_mend_hint(struct iceberg_table *table, struct error *err);
+
 /* Results are borrowed until the next commit. */
 const char *iceberg_table_location(const struct iceberg_table *table);
 const char *iceberg_table_property(const struct iceberg_table *table, const char *key); /* NULL if unset */

@@ -38,3 +38,22 @@ const char *const *options_items(const struct options *options, const char *key,
 /* Reads any ${file:...} again, so that a rotated password is picked up. `*secret` is NULL if unset. */
 bool options_secret(const struct options *options, const char *key, struct arena *arena, const char **secret,
                     struct error *err);
+
+/* ---- Filling. Failures are ERROR_USAGE, and never quote a value, which may be a password in the wrong place. ---- */
+
+struct options *options_create(void);
+void options_free(struct options *options); /* takes NULL */
+/* Adds a table's keys, at their defaults. `table` may be NULL, and must outlive `options`. */
+void options_declare(struct options *options, const struct option *table);
+/* The option that has this key, or the map that it names a member of; else NULL. */
+const struct option *options_find(const struct options *options, const char *key);
+/* Whether `key` is a path above declared keys, as "source.copy" is. */
+bool options_is_section(const struct options *options, const char *key);
+/* The declared key or section that `key` most resembles. The caller frees it. */
+char *options_nearest(const struct options *options, const char *key);
+
+/* Sets a value, a list of one or, with a key such as "source.options.sslmode", one member of a map. */
+bool options_set(struct options *options, const char *key, const char *text, struct error *err);
+/* The same, after filling in ${...} as base/expand.h describes. */
+bool options_set_expanded(struct options *options, const char *key, const char *template, struct error *err);
+void options_set_list(struct options *options, const char *key, const char *const *texts, size_t count);

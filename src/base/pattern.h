@@ -1,0 +1,34 @@
+/*
+ * Patterns that select tables. Case matters, and a pattern must match the whole name.
+ *
+ *     public.orders      a name           orders        that table in any schema
+ *     public.audit_*     a glob: * ? []   "v1.2".log    in double quotes, every character is itself
+ *     /shop_\d+\.log/    a PCRE2 regex over schema.table; one with no \. or [.] may instead match the table alone
+ *
+ * Once built, a set is read-only and any thread may use it.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/map.h"
+
+/* A pattern that has no wildcard. */
+struct plain_name {
+    const char *space; /* NULL for any */
+    const char *name;
+    const char *text; /* "space.name" or "name", without quotes */
+};
+
+/* Zero it to start. Names cost one look-up however many there are; globs and regexes are tried in turn. */
+struct pattern_set {
+    ARRAY(struct plain_name) names;
+    struct map qualified, bare; /* of `names`, by text */
+    ARRAY(struct wildcard *) wildcards;
+    struct arena arena;
+};
+
+/* Fails with ERROR_USAGE, quoting the pattern. */
+bool pattern_set_add(struct pattern_set *set, const char *pattern, struct error *err);
+bool pattern_set_matches(const struct pattern_set *set, const char *space, const char *name);
+void pattern_set_free(struct pattern_set *set);

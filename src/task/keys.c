@@ -1,0 +1,122 @@
+#include "task/keys.h"
+
+#include "base/words.h"
+#include "task/task.h"
+
+#define DAY_MS (INT64_C(24) * 3600 * 1000)
+
+const struct option task_keys[] = {
+    {"name", OPTION_TEXT, NULL,
+     "The task's name in its target: up to 57 lower-case letters, digits and underscores. By default, the source's "
+     "kind and database."},
+
+    {"source.url", OPTION_TEXT, NULL, "The database to read. Required."},
+    {"source.password", OPTION_SECRET, NULL,
+     "The password, which needs no escaping here. A file that it names is read again for each connection."},
+    {"source.options", OPTION_MAP, NULL, "Connection settings for the driver, such as those for TLS."},
+    {"source.include", OPTION_LIST, "*.*", "Patterns of the tables to sync. Tables that match later join."},
+    {"source.exclude", OPTION_LIST, NULL, "Patterns of tables to leave out, even if they are included."},
+    {"source.keys", OPTION_CHOICE, "any", "Selects tables by whether they have a key.", "any|with|without"},
+    {"source.read", OPTION_CHOICE, "full+incremental",
+     "Copy and then follow the log; only copy, which leaves nothing in the source; or only follow.",
+     "full+incremental|full|incremental"},
+    {"source.start", OPTION_CHOICE, "now", "Where a task that only follows the log begins.", "now"},
+    {"source.on_log_lost", OPTION_CHOICE, NULL,
+     "What to do when the source's log no longer reaches back to the task's position. By default resync, but stop for "
+     "a task that only follows the log.",
+     "resync|stop"},
+    {"source.copy.connections", OPTION_COUNT, "auto",
+     "Connections that copy at once. Automatically, one for each processor, from 2 to 8, and no more than one for each "
+     "64 MiB of memory.",
+     "auto", 1, 64},
+    {"source.copy.rate", OPTION_COUNT, "unlimited", "The most rows a second that copies read, all together.",
+     "unlimited", 1, 1000000000},
+    {"source.copy.chunk_size", OPTION_SIZE, "128MiB",
+     "How much of a table one query copies. An interrupted copy resumes by chunks.", NULL, 8 * KIB, INT64_C(1) << 40},
+
+    {"target.url", OPTION_TEXT, NULL,
+     "Where the copies go. A folder is an Iceberg lake; a relative path starts at the current directory. Required."},
+
+    {"runtime.checkpoint_interval", OPTION_DURATION, "10s", "How often changes are published.", NULL, 1, DAY_MS},
+    {"runtime.threads", OPTION_COUNT, "auto",
+     "Threads that write to the target. Automatically, one for each processor.", "auto", 1, 1024},
+    {"runtime.memory", OPTION_SIZE, "512MiB", "The memory budget of the whole task.", NULL, 64 * MIB, INT64_C(1) << 44},
+    {"runtime.on_bad_row", OPTION_CHOICE, "block",
+     "On a value that its column cannot hold, block that table and go on with the others, or stop the task.",
+     "block|stop"},
+    {"runtime.max_restarts", OPTION_COUNT, "10", "Restarts in a row without progress, before the task fails.", NULL, 0,
+     1000000000},
+    {0},
+};
+
+/* What may be written as the value. */
+static const char *form_of(const struct option *option, struct arena *arena)
+{
+    static const char *const kinds[] = {
+        [OPTION_TEXT] = "text",         [OPTION_SECRET] = "secret", [OPTION_COUNT] = "number", [OPTION_SIZE] = "size",
+        [OPTION_DURATION] = "duration", [OPTION_LIST] = "list",     [OPTION_MAP] = "map",
+    };
+    if (option->kind == OPTION_CHOICE)
+        return words_list(arena, option->words);
+    return option->words ? arena_format(arena, "%s or %s", kinds[option->kind], option->words) : kinds[option->kind];
+}
+
+static void print_wrapped(const char *text, FILE *out)
+{
+    enum {
+        INDENT = 6,
+        WIDTH = 100
+    };
+    while (*text) {
+        size_t size = strlen(text);
+        const char *space = size > WIDTH - INDENT ? memrchr(text, ' ', WIDTH - INDENT + 1) : NULL;
+        if (space)
+            size = (size_t)(space - text);
+        fprintf(out, "%*s%.*s\n", INDENT, "", (int)size, text);
+        text += size + (space != NULL);
+    }
+}
+
+static void print_row(const struct option *option, const char *form, FILE *out)
+{
+    fprintf(out, "| `%s` | %s | ", option->key, form);
+    if (option->fallback)
+        fprintf(out, "`%s` ", option->fallback);
+    fputs("| ", out);
+    for (const char *at = option->help; *at; at++)
+        fprintf(out, *at == '|' ? "\\%c" : "%c", *at);
+    fputs(" |\n", out);
+}
+
+static void print_table(const char *title, const char *role, const struct option *table, bool markdown, FILE *out)
+{
+    if (!table || !table->key)
+        return;
+    const char *gap = table == task_keys ? "" : "\n";
+    if (markdown)
+        fprintf(out, "%s### Keys of %s %s\n\n| Key | Value | Default | Meaning |\n|---|---|---|---|\n", gap, title,
+                role);
+    else
+        fprintf(out, "%sKeys of %s %s:\n", gap, title, role);
+
+    struct arena arena = {0};
+    for (const struct option *option = table; option->key; option++) {
+        if (markdown) {
+            print_row(option, form_of(option, &arena), out);
+            continue;
+        }
+        fprintf(out, "  %s (%s%s%s)\n", option->key, form_of(option, &arena), option->fallback ? "; default " : "",
+                option->fallback ? option->fallback : "");
+        print_wrapped(option->help, out);
+    }
+    arena_free(&arena);
+}
+
+void task_print_keys(const struct drivers *drivers, bool markdown, FILE *out)
+{
+    print_table("every", "task", task_keys, markdown, out);
+    for (const struct source_driver *const *source = drivers->sources; *source; source++)
+        print_table((*source)->name, "sources", (*source)->options, markdown, out);
+    for (const struct target_driver *const *target = drivers->targets; *target; target++)
+        print_table((*target)->name, "targets", (*target)->options, markdown, out);
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "base/options.h"
+
+/* The keys of every task, whatever its drivers. */
+extern const struct option task_keys[];

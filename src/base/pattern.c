@@ -11,6 +11,7 @@
 #include "base/log.h"
 
 #define LONGEST_PATTERN 4096
+#define LONGEST_PROBLEM 160
 #define MOST_WILDCARDS 10000
 
 /* A regex or, without one, a glob. */
@@ -29,10 +30,10 @@ static bool add_regex(struct pattern_set *set, const char *pattern, struct error
 
     int code;
     size_t offset;
-    uint32_t flags = PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_DOTALL | PCRE2_UTF | PCRE2_MATCH_INVALID_UTF;
+    uint32_t flags = PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_DOTALL | PCRE2_UTF;
     pcre2_code *regex = pcre2_compile((PCRE2_SPTR)pattern + 1, size - 2, flags, &code, &offset, NULL);
     if (!regex) {
-        PCRE2_UCHAR problem[160];
+        PCRE2_UCHAR problem[LONGEST_PROBLEM];
         pcre2_get_error_message(code, problem, sizeof problem);
         return error_set(err, ERROR_USAGE, "%s, at byte %zu of the regex", (const char *)problem, offset + 1);
     }
@@ -143,9 +144,11 @@ static bool regex_matches(const struct wildcard *wildcard, const char *text)
     pcre2_match_data *data = pcre2_match_data_create(1, NULL);
     int result = pcre2_match(wildcard->regex, (PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, 0, 0, data, NULL);
     pcre2_match_data_free(data);
-    if (result < PCRE2_ERROR_NOMATCH)
-        log_warning("the pattern %s is too costly to try on %s, and counts as no match. Simplify it", wildcard->text,
-                    text);
+    if (result < PCRE2_ERROR_NOMATCH) {
+        PCRE2_UCHAR problem[LONGEST_PROBLEM];
+        pcre2_get_error_message(result, problem, sizeof problem);
+        log_warning("the pattern %s counts as not matching %s: %s", wildcard->text, text, (const char *)problem);
+    }
     return result >= 0;
 }
 

@@ -1,0 +1,8 @@
+/* The source driver's `scan` and `fetch`, both through binary COPY. */
+#pragma once
+
+#include "source/postgres/session.h"
+
+bool copy_scan(struct source *source, const struct schema *table, const char *chunk, const char *snapshot,
+               struct sink sink, struct error *err);
+bool copy_fetch(struct source *source, const struct batch *keys, struct sink sink, struct error *err);

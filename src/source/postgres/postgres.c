@@ -1,0 +1,69 @@
+#include "source/postgres/postgres.h"
+
+#include "db/postgres/url.h"
+#include "source/postgres/check.h"
+#include "source/postgres/chunks.h"
+#include "source/postgres/copy.h"
+#include "source/postgres/describe.h"
+#include "source/postgres/position.h"
+#include "source/postgres/retention.h"
+#include "source/postgres/stream.h"
+
+static bool describe_url(const struct options *options, char **safe_url, char **database, struct error *err)
+{
+    struct pg_settings settings = {0};
+    bool ok = pg_settings_read(options, "source", &settings, err);
+    if (ok && !pg_settings_database(&settings))
+        ok =
+            error_set(err, ERROR_USAGE, "the PostgreSQL URL names no database. Add it, as in postgres://host/database");
+    if (ok) {
+        *safe_url = text_copy(settings.safe_url);
+        *database = text_copy(pg_settings_database(&settings));
+    }
+    arena_free(&settings.arena);
+    return ok;
+}
+
+static const struct option no_options[] = {{0}};
+
+const struct source_driver postgres_source = {
+    .name = "postgres",
+    .schemes = "postgres|postgresql",
+    .options = no_options,
+
+    .describe = describe_url,
+    .covers = position_covers,
+    .sees = snapshot_sees,
+    .compare = table_compare,
+
+    .open = session_open,
+    .close = session_close,
+    .identify = session_identify,
+    .check = check_source,
+    .tables = describe_tables,
+
+    .admit = check_admit,
+    .enlist = retention_enlist,
+    .include = retention_include,
+    .exclude = retention_exclude,
+    .retained = retention_describe,
+    .retire = retention_retire,
+
+    .locate = session_locate,
+    .await_writers = session_await_writers,
+    .await_visible = session_await_visible,
+
+    .freeze = session_freeze,
+    .thaw = session_thaw,
+    .plan = chunks_plan,
+    .scan = copy_scan,
+    .fetch = copy_fetch,
+
+    .stream_open = stream_open,
+    .stream_close = stream_close,
+    .follow = stream_follow,
+    .unfollow = stream_unfollow,
+    .cut = stream_cut,
+    .read = stream_read,
+    .confirm = stream_confirm,
+};

@@ -1,0 +1,157 @@
+#include "source/postgres/retention.h"
+
+#include "db/postgres/errors.h"
+#include "source/postgres/describe.h"
+#include "source/postgres/slot.h"
+
+static bool add_leaves(id_list *leaves, const struct schema *table, struct error *err)
+{
+    struct table_state state;
+    bool ok = table_state_parse(table, &state, err);
+    for (size_t i = 0; i < state.leaves.count; i++)
+        ARRAY_PUSH(*leaves, state.leaves.items[i]);
+    table_state_free(&state);
+    return ok;
+}
+
+static bool remove_old_slot(struct source *source, const struct publication *publication, const char *task_id,
+                            struct error *err)
+{
+    struct slot slot;
+    if (!slot_read(&source->pg, source->name, &slot, err))
+        return false;
+    if (!slot.exists)
+        return true;
+    if (!slot.here || (*publication->task_id && !text_equal(publication->task_id, task_id)))
+        return error_set(err, ERROR_FAILED,
+                         "the replication slot %s belongs to another task of the same name. Retire that task, or give "
+                         "this one another name",
+                         source->name);
+    return slot_evict(&source->pg, source->name, &slot, err) &&
+           (!slot.exists || slot_drop(&source->pg, source->name, err));
+}
+
+static bool publish(struct source *source, const struct publication *publication, const char *task_id,
+                    const id_list *leaves, struct error *err)
+{
+    if (publication_claim(source, publication, task_id, err) && publication_keep(source, leaves, err) &&
+        publication_add(source, leaves, err))
+        return true;
+    if (pg_state_in(source->pg.sqlstate, "42P01 3F000")) /* a table was dropped or renamed just now */
+        err->kind = ERROR_TRANSIENT;
+    return false;
+}
+
+/*
+ * The publication comes first, because the slot reads the catalog as it was at each change. The last wait is for
+ * commits that precede the slot's start, but that queries do not see yet because a standby has not acknowledged them.
+ */
+bool retention_enlist(struct source *source, const char *task_id, const schema_list *tables, char **position,
+                      struct error *err)
+{
+    id_list leaves = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < tables->count; i++)
+        ok = tables->items[i]->problem || add_leaves(&leaves, tables->items[i], err);
+    struct publication publication;
+    uint64_t lsn;
+    ok = ok && publication_read(source, &publication, err) && remove_old_slot(source, &publication, task_id, err) &&
+         (!publication.managed || publish(source, &publication, task_id, &leaves, err)) &&
+         slot_create(&source->pg, source->name, &lsn, err) && session_await_relations(source, &leaves, err) &&
+         session_position(source, lsn, position, err);
+    free(leaves.items);
+    return ok;
+}
+
+/* Describes the table as it is now, and lists the leaves that the publication lacks. */
+static bool describe_again(struct source *source, const struct schema *table, const struct schema **fresh,
+                           id_list *missing, struct error *err)
+{
+    uint32_t oid = (uint32_t)table->table;
+    struct catalog catalog = {0};
+    bool ok = catalog_read(source, (struct selector){0}, &(id_list){&oid, 1}, &catalog, err);
+    const struct catalog_table *found = catalog.tables.count ? catalog.tables.items : NULL;
+    if (ok && source->config->uses_log && !catalog.publication.oid)
+        ok = error_set(err, ERROR_LOG_LOST, "the publication %s was dropped", source->name);
+    if (ok && (!found || !text_equal(found->space, table->space) || !text_equal(found->name, table->name)))
+        ok = error_set(err, ERROR_STALE, "the table was dropped or renamed");
+    if (ok) {
+        schema_release(*fresh);
+        *fresh = describe_table(source, &catalog, found, NULL);
+        ok = !(*fresh)->problem || error_set(err, ERROR_TABLE, "%s", (*fresh)->problem);
+    }
+    missing->count = 0;
+    for (size_t i = 0; ok && source->config->uses_log && i < found->relations.count; i++)
+        if (found->relations.items[i].kind == 'r' && !catalog_publishes(&catalog, &found->relations.items[i]))
+            ARRAY_PUSH(*missing, found->relations.items[i].oid);
+    catalog_free(&catalog);
+    return ok;
+}
+
+bool retention_include(struct source *source, const struct schema *table, const struct schema **fresh,
+                       struct error *err)
+{
+    const struct schema *described = NULL;
+    id_list missing = {0};
+    bool ok = describe_again(source, table, &described, &missing, err);
+    if (ok && missing.count)
+        ok = (publication_add(source, &missing, err) || session_table_failed(source, err)) &&
+             describe_again(source, table, &described, &missing, err) &&
+             (!missing.count || error_set(err, ERROR_STALE, "the table changed while it was being published"));
+    free(missing.items);
+    if (ok)
+        *fresh = described;
+    else
+        schema_release(described);
+    return ok;
+}
+
+bool retention_exclude(struct source *source, const struct schema *table, struct error *err)
+{
+    struct publication publication;
+    if (!source->config->uses_log)
+        return true;
+    if (!publication_read(source, &publication, err))
+        return false;
+    return !publication.oid || !publication.managed || publication_remove(source, (uint32_t)table->table, err) ||
+           pg_state_in(source->pg.sqlstate, "42P01 3F000 42704"); /* it went away meanwhile */
+}
+
+bool retention_describe(struct source *source, char **sentence, struct error *err)
+{
+    struct slot slot;
+    if (!slot_read(&source->pg, source->name, &slot, err))
+        return false;
+    *sentence =
+        slot.here ? text_format("the replication slot %s retains %s of log in the source", source->name, slot.retained)
+                  : NULL;
+    return true;
+}
+
+bool retention_retire(struct source *source, char **sentence, struct error *err)
+{
+    struct pg *pg = &source->pg;
+    const char *name = source->name;
+    struct slot slot;
+    struct publication publication;
+    if (!publication_read(source, &publication, err) || !slot_read(pg, name, &slot, err) ||
+        (slot.here && !slot_await_release(pg, name, &slot, err)))
+        return false;
+    if (slot.here && slot.user)
+        return error_set(err, ERROR_FAILED,
+                         "the replication slot %s is in use by process %d of the server. Stop the task first", name,
+                         slot.user);
+    bool drops_publication = publication.oid && publication.managed;
+    if ((slot.here && !slot_drop(pg, name, err)) ||
+        (drops_publication && !pg_run(pg, err, "DROP PUBLICATION IF EXISTS %s", name)))
+        return false;
+
+    const char *kept = publication.oid && !publication.managed ? "; the publication is not Calve's, so it stays" : "";
+    if (slot.here || drops_publication)
+        *sentence = text_format("removed the %s%s%s %s%s", slot.here ? "replication slot" : "",
+                                slot.here && drops_publication ? " and the " : "",
+                                drops_publication ? "publication" : "", name, kept);
+    else
+        *sentence = text_format("this database has no replication slot %s to remove%s", name, kept);
+    return true;
+}

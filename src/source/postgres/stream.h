@@ -1,0 +1,14 @@
+/* The source driver's calls on a replication connection. */
+#pragma once
+
+#include "source/source.h"
+
+bool stream_open(const struct source_config *config, const char *from, const struct latch *cancel,
+                 struct source_stream **stream, struct error *err);
+void stream_close(struct source_stream *stream);
+void stream_follow(struct source_stream *stream, const struct schema *table, const char *after, uint64_t tag);
+void stream_unfollow(struct source_stream *stream, const struct schema *table);
+void stream_cut(struct source_stream *stream, const char *at_least);
+bool stream_read(struct source_stream *stream, const struct latch *wake, int timeout_ms, struct event *event,
+                 struct error *err);
+bool stream_confirm(struct source_stream *stream, const char *durable, struct error *err);

@@ -14,6 +14,8 @@ void chunk_reader_start(struct chunk_reader *reader, const struct stored_chunk *
 {
     reader->chunk = chunk;
     reader->next = chunk->start;
+    reader->levels_seen = 0;
+    reader->has_jumped = false;
     reader->locations.count = 0;
 }
 
@@ -121,7 +123,12 @@ bool chunk_reader_next(struct chunk_reader *reader, struct page_header *header, 
     if (!read_header(reader, reader->next, header, err))
         return false;
     reader->next = header->body_offset + header->stored_size;
-    return is_first || header->type != PAGE_DICTIONARY || parquet_damaged(err, "a dictionary page is out of place");
+    if (header->type == PAGE_DICTIONARY)
+        return is_first || parquet_damaged(err, "a dictionary page is out of place");
+    /* No checksum covers a header, so its count is checked against the footer's. */
+    reader->levels_seen += header->count;
+    return !chunk_reader_at_end(reader) || reader->has_jumped || reader->levels_seen == reader->chunk->level_count ||
+           parquet_damaged(err, "the pages of a column chunk do not add up to its values");
 }
 
 bool chunk_reader_dictionary(struct chunk_reader *reader, struct page_header *header, struct error *err)
@@ -197,6 +204,7 @@ bool chunk_reader_jump(struct chunk_reader *reader, int64_t row, int64_t *at, st
             page += count / 2;
     if (page->first_row > *at) {
         reader->next = page->offset;
+        reader->has_jumped = true;
         *at = page->first_row;
     }
     return true;

@@ -24,6 +24,8 @@ struct chunk_reader {
     const struct parquet_input *input;
     const struct stored_chunk *chunk;
     int64_t next; /* the offset of the next page header */
+    int64_t levels_seen;
+    bool has_jumped;
     struct buffer window;
     int64_t window_offset;
     ARRAY(struct page_location) locations; /* read on the first jump */

@@ -35,7 +35,7 @@ static void put_page_header(struct buffer *out, const struct page_draft *page, s
 {
     struct thrift_writer header = thrift_begin(out);
     thrift_put_i32(&header, 1, page->type);
-    thrift_put_i32(&header, 2, (int32_t)page->body.size);
+    thrift_put_i32(&header, 2, (int32_t)page_body_size(page->body));
     thrift_put_i32(&header, 3, (int32_t)stored_size);
     struct thrift_writer details = thrift_put_struct(&header, page->type == PAGE_DATA ? 5 : 7);
     thrift_put_i32(&details, 1, (int32_t)page->count);
@@ -51,14 +51,14 @@ static void put_page_header(struct buffer *out, const struct page_draft *page, s
 bool chunk_writer_add(struct chunk_writer *chunk, struct file_writer *file, const struct page_draft *page,
                       struct error *err)
 {
-    if (page->body.size > PAGE_MAX_BYTES || page->count > INT32_MAX)
+    if (page_body_size(page->body) > PAGE_MAX_BYTES || page->count > INT32_MAX)
         return error_set(err, ERROR_TABLE,
                          "a value is larger than the %zu MiB that a Parquet page holds. Shorten it, or leave the "
                          "column out",
                          PAGE_MAX_BYTES / MIB);
     struct buffer *frame = &file->frame;
     frame->size = 0;
-    if (!page_compress(page->body, page->content, frame, err))
+    if (!page_compress(page->body, &chunk->history, frame, err))
         return false;
     size_t stored_size = frame->size;
     put_page_header(frame, page, stored_size);
@@ -71,7 +71,7 @@ bool chunk_writer_add(struct chunk_writer *chunk, struct file_writer *file, cons
         buffer_free(frame);
 
     chunk->size += held.size;
-    chunk->uncompressed_size += (int64_t)(header_size + page->body.size);
+    chunk->uncompressed_size += (int64_t)(header_size + page_body_size(page->body));
     if (page->type == PAGE_DICTIONARY) {
         chunk->dictionary = held;
     } else {

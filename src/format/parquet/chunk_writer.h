@@ -20,8 +20,7 @@ void file_writer_free(struct file_writer *file);
 struct page_draft {
     enum page_type type;
     enum encoding encoding;
-    enum page_content content;
-    struct bytes body;
+    struct page_body body;
     size_t count; /* of levels, or of dictionary entries */
     uint32_t rows;
 };
@@ -39,6 +38,7 @@ struct chunk_writer {
     int64_t size, uncompressed_size;
     int64_t level_count, null_count, nan_count;
     struct value_range range;
+    struct compression_history history;
 };
 
 bool chunk_writer_add(struct chunk_writer *chunk, struct file_writer *file, const struct page_draft *page,

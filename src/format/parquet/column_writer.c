@@ -6,12 +6,13 @@
 #include "format/parquet/rle.h"
 
 /* A page is what a reader must decompress to fetch one value. Wide tables get smaller ones, to stay within memory. */
-#define PAGE_BYTES (128 * KIB)
+#define PAGE_BYTES (128 * KIB - 64) /* with its levels, one zstd block */
 #define PAGE_MIN_BYTES (2 * KIB)
 #define DICTIONARY_BYTES MIB
 
 /* The dictionary is judged after each step of at most so many rows. */
 #define STEP_ROWS 8192
+#define CHUNKS_BETWEEN_TRIES 4
 
 /* A range of rows, and the cells that hold their values: the same, or a list's elements. */
 struct span {
@@ -125,17 +126,6 @@ static void free_page(struct open_page *page)
     *page = (struct open_page){0};
 }
 
-/* The levels go in front of the values where those are, so that a huge value is not held twice. */
-static struct bytes prepend(struct buffer *values, const struct buffer *levels)
-{
-    buffer_reserve(values, levels->size);
-    if (levels->size) {
-        memmove(values->data + levels->size, values->data, values->size);
-        memcpy(values->data, levels->data, levels->size);
-    }
-    return bytes_of(values->data, levels->size + values->size);
-}
-
 static bool end_page(struct column_writer *writer, struct error *err)
 {
     struct open_page *page = &writer->page;
@@ -148,6 +138,7 @@ static bool end_page(struct column_writer *writer, struct error *err)
         encode_levels(body, &page->repetitions, page->level_count, 1);
     if (leaf->value_level)
         encode_levels(body, &page->definitions, page->level_count, leaf->value_level);
+    size_t level_bytes = body->size;
 
     struct page_draft draft = {.type = PAGE_DATA, .count = page->level_count, .rows = page->rows};
     if (writer->indexing && writer->dictionary.count) {
@@ -155,16 +146,17 @@ static bool end_page(struct column_writer *writer, struct error *err)
         rle_encode(body, (const uint16_t *)page->values.data, page->value_count, index_bits(writer));
         writer->entries_in_use = writer->dictionary.count;
         draft.encoding = ENCODING_RLE_DICTIONARY;
-        draft.content = PAGE_OF_INDEXES;
-        draft.body = buffer_bytes(body);
+        draft.body.content = PAGE_OF_INDEXES;
+        draft.body.values = bytes_of(body->data + level_bytes, body->size - level_bytes);
     } else {
         value_range_add(&writer->chunk.range, leaf, buffer_bytes(&page->values));
         if (leaf->physical == PHYSICAL_BOOLEAN)
             plain_pack_booleans(&page->values);
         draft.encoding = ENCODING_PLAIN;
-        draft.content = plain_content(leaf);
-        draft.body = prepend(&page->values, body);
+        draft.body.content = plain_content(leaf);
+        draft.body.values = buffer_bytes(&page->values);
     }
+    draft.body.levels = bytes_of(body->data, level_bytes);
     writer->chunk.null_count += (int64_t)(page->level_count - page->value_count);
     bool ok = chunk_writer_add(&writer->chunk, writer->file, &draft, err);
 
@@ -366,11 +358,10 @@ static bool end_dictionary(struct column_writer *writer, struct error *err)
     struct page_draft draft = {
         .type = PAGE_DICTIONARY,
         .encoding = ENCODING_PLAIN,
-        .content = plain_content(&writer->leaf),
-        .body = buffer_bytes(&writer->dictionary.plain),
+        .body = {.values = buffer_bytes(&writer->dictionary.plain), .content = plain_content(&writer->leaf)},
         .count = writer->dictionary.count,
     };
-    value_range_add(&writer->chunk.range, &writer->leaf, draft.body);
+    value_range_add(&writer->chunk.range, &writer->leaf, draft.body.values);
     return draft.count == 0 || chunk_writer_add(&writer->chunk, writer->file, &draft, err);
 }
 
@@ -379,7 +370,15 @@ static void free_chunk(struct column_writer *writer)
     free_page(&writer->page);
     dictionary_free(&writer->dictionary);
     chunk_writer_free(&writer->chunk);
-    writer->indexing = has_dictionary_encoding(&writer->leaf);
+}
+
+static void start_next_chunk(struct column_writer *writer)
+{
+    if (writer->chunks_to_next_try)
+        writer->chunks_to_next_try--;
+    else if (writer->indexed_values && !writer->entries_in_use)
+        writer->chunks_to_next_try = CHUNKS_BETWEEN_TRIES - 1;
+    writer->indexing = has_dictionary_encoding(&writer->leaf) && !writer->chunks_to_next_try;
     writer->indexed_values = writer->entries_in_use = 0;
 }
 
@@ -395,6 +394,7 @@ bool column_writer_end_chunk(struct column_writer *writer, struct footer_writer 
     writer->summary.nan_count += writer->chunk.nan_count;
     value_range_merge(&writer->range, &writer->leaf, &writer->chunk.range);
     free_chunk(writer);
+    start_next_chunk(writer);
     return true;
 }
 

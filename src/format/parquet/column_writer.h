@@ -24,7 +24,8 @@ struct column_writer {
     bool indexing; /* whether new values go through the dictionary */
     struct dictionary dictionary;
     size_t indexed_values;
-    uint32_t entries_in_use; /* those that finished pages may refer to */
+    unsigned chunks_to_next_try; /* after a dictionary that was of no use */
+    uint32_t entries_in_use;     /* those that finished pages may refer to */
 
     struct chunk_writer chunk;
     struct parquet_column_summary summary;

@@ -3,7 +3,13 @@
 #include <pthread.h>
 #define ZLIB_CONST
 #include <zlib.h>
+#define ZSTD_STATIC_LINKING_ONLY /* for the name of one parameter, which a library is free to refuse */
 #include <zstd.h>
+
+#define LEVELS_BLOCK_MIN_BYTES 64
+#define TRIAL_MIN_BYTES (16 * KIB)
+#define TRIAL_MAX_BYTES MIB
+#define PAGES_BETWEEN_TRIALS 15
 
 struct contexts {
     ZSTD_CCtx *compress;
@@ -41,19 +47,75 @@ static struct contexts *thread_contexts(void)
     return contexts;
 }
 
-bool page_compress(struct bytes page, enum page_content content, struct buffer *out, struct error *err)
+/* Changes to zstd's level 1, where 0 changes nothing. */
+struct tuning {
+    int min_match, hash_bits, stride;
+};
+
+/* Neighbouring numbers share only their few high bytes. Small hash tables stay in the first-level cache. */
+static const struct tuning tunings[] = {
+    [PAGE_OF_INDEXES] = {0},
+    [PAGE_OF_NUMBERS] = {.min_match = 5, .hash_bits = 11},
+    [PAGE_OF_BYTES] = {.min_match = 7},
+};
+
+/* Hardly looks for matches. Text such as UUIDs and digests owes its ratio to Huffman coding, which is twice as fast. */
+static const struct tuning sparse_search = {.min_match = 7, .hash_bits = 10, .stride = 30};
+
+static bool compress_frame(struct page_body page, struct tuning tuning, struct buffer *out, struct error *err)
 {
     ZSTD_CCtx *context = thread_contexts()->compress;
-    (void)content;
     ZSTD_CCtx_reset(context, ZSTD_reset_session_and_parameters);
     ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, 1);
     ZSTD_CCtx_setParameter(context, ZSTD_c_checksumFlag, 1);
-    size_t room = ZSTD_compressBound(page.size);
-    size_t size = ZSTD_compress2(context, buffer_reserve(out, room), room, page.data, page.size);
-    if (ZSTD_isError(size))
-        return error_set(err, ERROR_FAILED, "compressing a page: %s", ZSTD_getErrorName(size));
-    out->size += size;
+    ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, tuning.min_match);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, tuning.hash_bits);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_targetLength, tuning.stride);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_literalCompressionMode, ZSTD_ps_enable);
+    ZSTD_CCtx_setPledgedSrcSize(context, page_body_size(page));
+
+    size_t room = ZSTD_compressBound(page.levels.size) + ZSTD_compressBound(page.values.size);
+    ZSTD_outBuffer frame = {buffer_reserve(out, room), room, 0};
+    ZSTD_inBuffer levels = {page.levels.data, page.levels.size, 0};
+    ZSTD_inBuffer values = {page.values.data, page.values.size, 0};
+    /* Packed levels use every byte value, and would spoil the Huffman code of a block that they shared with text. */
+    size_t left = ZSTD_compressStream2(context, &frame, &levels,
+                                       levels.size >= LEVELS_BLOCK_MIN_BYTES ? ZSTD_e_flush : ZSTD_e_continue);
+    if (!ZSTD_isError(left))
+        left = ZSTD_compressStream2(context, &frame, &values, ZSTD_e_end);
+    if (left)
+        return error_set(err, ERROR_FAILED, "compressing a page: %s",
+                         ZSTD_isError(left) ? ZSTD_getErrorName(left) : "it outgrew its bound");
+    out->size += frame.pos;
     return true;
+}
+
+/* Compresses a page both ways, to learn whether the sparse search would cost less than a sixteenth in size. */
+static bool compress_on_trial(struct page_body page, struct compression_history *history, struct buffer *out,
+                              struct error *err)
+{
+    size_t start = out->size;
+    if (!compress_frame(page, tunings[PAGE_OF_BYTES], out, err))
+        return false;
+    size_t size = out->size - start;
+    *history = (struct compression_history){.pages_to_trial = PAGES_BETWEEN_TRIALS};
+    if (size < page.values.size / 3) /* such a ratio comes from matches */
+        return true;
+    if (!compress_frame(page, sparse_search, out, err))
+        return false;
+    history->matches_are_rare = out->size - start - size <= size + size / 16;
+    out->size = start + size;
+    return true;
+}
+
+bool page_compress(struct page_body page, struct compression_history *history, struct buffer *out, struct error *err)
+{
+    if (page.content != PAGE_OF_BYTES || page.values.size < TRIAL_MIN_BYTES || page.values.size > TRIAL_MAX_BYTES)
+        return compress_frame(page, tunings[page.content], out, err);
+    if (history->pages_to_trial == 0)
+        return compress_on_trial(page, history, out, err);
+    history->pages_to_trial--;
+    return compress_frame(page, history->matches_are_rare ? sparse_search : tunings[page.content], out, err);
 }
 
 static bool decompress_none(struct bytes stored, uint8_t *to, size_t size)

@@ -11,7 +11,23 @@ enum page_content {
     PAGE_OF_BYTES,
 };
 
+struct page_body {
+    struct bytes levels, values;
+    enum page_content content;
+};
+
+static inline size_t page_body_size(struct page_body body)
+{
+    return body.levels.size + body.values.size;
+}
+
+/* What a column's earlier pages showed. Zero it to start. */
+struct compression_history {
+    unsigned pages_to_trial;
+    bool matches_are_rare;
+};
+
 /* Appends one zstd frame, with a checksum. */
-bool page_compress(struct bytes page, enum page_content content, struct buffer *out, struct error *err);
+bool page_compress(struct page_body page, struct compression_history *history, struct buffer *out, struct error *err);
 /* Appends exactly `size` bytes, or fails. */
 bool page_decompress(int32_t codec, struct bytes stored, size_t size, struct buffer *out, struct error *err);

@@ -89,12 +89,37 @@ static uint16_t find_long(struct dictionary *dictionary, struct bytes value)
     return find(dictionary, XXH3_64bits(value.data, value.size) | HASHED, true, value);
 }
 
-static inline void add_numbers(struct dictionary *dictionary, const uint8_t *values, size_t count,
-                               uint16_t *restrict indexes, size_t width)
+static inline uint64_t number_key(const uint8_t *value, size_t width)
 {
-    for (size_t i = 0; i < count; i++, values += width)
-        indexes[i] =
-            find(dictionary, width == 4 ? load_le32(values) : load_le64(values), false, bytes_of(values, width));
+    return width == 4 ? load_le32(value) : load_le64(value);
+}
+
+/* Indexes values up to the first that is not in its home slot, and returns how many. Nothing here calls or grows. */
+static inline size_t find_at_home(const struct dictionary *dictionary, const uint8_t *values, size_t count,
+                                  uint16_t *restrict indexes, size_t width)
+{
+    const uint16_t *slots = dictionary->slots;
+    const uint64_t *keys = dictionary->keys;
+    unsigned slot_bits = dictionary->slot_bits;
+    size_t i = 0;
+    for (; i < count; i++) {
+        uint64_t key = number_key(values + i * width, width);
+        size_t entry = slots[home_slot(key, slot_bits)];
+        if (!entry || keys[entry - 1] != key)
+            break;
+        indexes[i] = (uint16_t)(entry - 1);
+    }
+    return i;
+}
+
+static inline void add_numbers(struct dictionary *dictionary, const uint8_t *values, size_t count, uint16_t *indexes,
+                               size_t width)
+{
+    for (size_t i = 0; (i += find_at_home(dictionary, values + i * width, count - i, indexes + i, width)) < count;
+         i++) {
+        struct bytes value = bytes_of(values + i * width, width);
+        indexes[i] = find(dictionary, number_key(value.data, width), false, value);
+    }
 }
 
 void dictionary_add_fixed(struct dictionary *dictionary, const uint8_t *values, size_t count, uint16_t *indexes)

@@ -45,7 +45,10 @@ int64_t parquet_writer_size(const struct parquet_writer *writer);
 bool parquet_finish(struct parquet_writer *writer, struct parquet_summary *summary, struct error *err);
 void parquet_writer_destroy(struct parquet_writer *writer); /* takes NULL */
 
-/* ---- Reading. A damaged or unsupported file is an error, never a wrong value or a crash. ---- */
+/*
+ * ---- Reading. A damaged or unsupported file is an error, never a crash. Our pages carry checksums; the format has
+ * none for page headers and the footer, which are checked against each other. ----
+ */
 
 struct parquet_input {
     bool (*read)(void *self, int64_t offset, void *into, size_t size, struct error *err);
@@ -55,7 +58,10 @@ struct parquet_input {
 
 struct parquet_reader;
 
-/* Reads the fields of `schema`, and keeps a reference to it. A field that the file lacks reads as NULL. */
+/*
+ * Reads the fields of `schema`, and keeps a reference to it. A field that the file lacks reads as NULL. An int reads
+ * as a long, a float as a double, and a decimal as one with more digits and the same scale.
+ */
 bool parquet_reader_open(struct parquet_input input, const struct schema *schema, struct parquet_reader **reader,
                          struct error *err);
 int64_t parquet_reader_rows(const struct parquet_reader *reader);
@@ -64,6 +70,9 @@ int64_t parquet_reader_rows(const struct parquet_reader *reader);
  * only at the end of the file. Memory follows the size of pages, not of the file.
  */
 bool parquet_read(struct parquet_reader *reader, uint32_t limit, struct batch *batch, struct error *err);
-/* Moves forward to `row`, without decompressing the pages that it passes. */
+/*
+ * Moves forward to `row`, at most to the end, without decompressing the pages that it passes. Only the lists of a file
+ * without an offset index, which is none of ours, have to be decoded on the way.
+ */
 bool parquet_skip_to(struct parquet_reader *reader, int64_t row, struct error *err);
 void parquet_reader_destroy(struct parquet_reader *reader); /* takes NULL */

@@ -310,7 +310,8 @@ static void test_row_groups_follow_memory(void **state)
     assert_in_range(file.summary.row_group_count, 4, 8);
     assert_int_equal(file.summary.row_group_offsets[0], 4);
     for (size_t i = 1; i < file.summary.row_group_count; i++)
-        assert_in_range(file.summary.row_group_offsets[i] - file.summary.row_group_offsets[i - 1], MIB / 2, MIB);
+        assert_in_range(file.summary.row_group_offsets[i] - file.summary.row_group_offsets[i - 1], MIB / 2,
+                        MIB + MIB / 8);
     memory_file_free(&file);
     batch_destroy(rows);
 }

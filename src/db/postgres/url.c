@@ -6,7 +6,8 @@
 #include "base/buffer.h"
 
 #define URL_FORM "Write it as postgres://user:password@host:5432/database?sslmode=require"
-#define PASSWORD_ADVICE "In a password, write / as %%2F and & as %%26, or give it in the key `password` as it is"
+#define PASSWORD_ADVICE \
+    "In a password, write / as %%2F, @ as %%40 and & as %%26, or give it in the key `password` as it is"
 
 const char *pg_settings_get(const struct pg_settings *settings, const char *keyword)
 {
@@ -85,8 +86,9 @@ static bool parse_url(const char *url, struct pg_settings *settings, PQconninfoO
     start += strlen("://");
     const char *sign = memrchr(start, '@', strcspn(start, "/"));
     const char *host = sign ? sign + 1 : start;
-    if (host[strcspn(host, "@?")] == '@')
-        return error_set(err, ERROR_USAGE, "the PostgreSQL URL has a / before its last @. " PASSWORD_ADVICE);
+    /* Either way, part of a password could be taken for a name and be printed. */
+    if (host[strcspn(host, "@?")] == '@' || (sign && start[strcspn(start, ":?@")] == '?'))
+        return error_set(err, ERROR_USAGE, "the PostgreSQL URL has a / or ? before its last @. " PASSWORD_ADVICE);
 
     struct buffer text = {0};
     buffer_puts(&text, "postgresql://");

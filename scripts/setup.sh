@@ -1,0 +1,99 @@
+# Installs what the scripts need on Debian 12, if it is missing. They source this file.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+step() {
+    printf '\n== %s\n' "$*" >&2
+}
+
+die() {
+    printf '%s: %s\n' "$0" "$*" >&2
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    elif command -v sudo >/dev/null; then
+        sudo "$@"
+    else
+        die "this needs root, and there is no sudo: $*"
+    fi
+}
+
+is_installed() {
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]
+}
+
+need_packages() {
+    if ! command -v apt-get >/dev/null; then
+        printf 'This is not Debian, so install the equivalents of these yourself: %s\n' "$*" >&2
+        return
+    fi
+    local package missing=()
+    for package; do
+        is_installed "$package" || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    step "Installing ${missing[*]}"
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+}
+
+need_build_tools() {
+    need_packages gcc libc6-dev cmake ninja-build pkgconf libjansson-dev libpcre2-dev libpq-dev libroaring-dev \
+        libsodium-dev libsqlite3-dev libxxhash-dev libyaml-dev libzstd-dev zlib1g-dev
+}
+
+# Debian's package would create and start a system cluster, which nothing here uses.
+need_postgresql() {
+    command -v apt-get >/dev/null && ! is_installed postgresql-15 || return 0
+    local setting=/etc/postgresql-common/createcluster.d/calve.conf
+    need_packages postgresql-common
+    as_root mkdir -p "${setting%/*}"
+    echo 'create_main_cluster = false' | as_root tee "$setting" >/dev/null
+    (
+        trap 'as_root rm -f "$setting"' EXIT
+        need_packages postgresql-15
+    )
+}
+
+# Makes build/postgresql/MAJOR. Without it, the tests that need it say so and are skipped.
+need_conda_postgresql() {
+    local major=$1 link=build/postgresql/$1 prefix=$PWD/build/conda/postgresql-$1 conda
+    [[ ! -x $link/bin/postgres ]] || return 0
+    # A server cannot run as root, and the user that it runs as may not be able to enter root's checkout.
+    ((EUID != 0)) || prefix=/var/cache/calve/postgresql-$major
+    if [[ ! -x $prefix/bin/postgres ]]; then
+        if ! conda=$(command -v micromamba || command -v conda); then
+            echo "PostgreSQL $major needs micromamba or conda on PATH; its tests will be skipped." >&2
+            return
+        fi
+        step "Installing PostgreSQL $major from conda-forge"
+        if ! (umask 022 && "$conda" create -q -y -p "$prefix" --override-channels -c conda-forge "postgresql=$major" >&2); then
+            echo "PostgreSQL $major could not be installed; its tests will be skipped." >&2
+            return
+        fi
+    fi
+    mkdir -p build/postgresql
+    ln -sfn "$prefix" "$link"
+}
+
+# Each of these two keeps a copy of the list that it installed from, and starts afresh when that has changed.
+need_python() {
+    need_packages python3 python3-venv ca-certificates
+    ! cmp -s tests/requirements.txt build/venv/requirements.txt || return 0
+    step "Installing Python packages into build/venv"
+    /usr/bin/python3 -m venv --clear build/venv
+    build/venv/bin/pip install -q --disable-pip-version-check -r tests/requirements.txt
+    cp tests/requirements.txt build/venv/
+}
+
+need_java() {
+    need_packages default-jdk-headless maven
+    ! cmp -s tests/harness/java/pom.xml build/java/pom.xml || return 0
+    step "Installing Iceberg's Java reader into build/java"
+    rm -rf build/java
+    mvn -B -q -f tests/harness/java/pom.xml dependency:copy-dependencies -DoutputDirectory="$PWD/build/java"
+    cp tests/harness/java/pom.xml build/java/
+}

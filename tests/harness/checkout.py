@@ -1,0 +1,23 @@
+"""Where things are."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+
+
+class Missing(Exception):
+    """Something that is not part of the project is not installed. The message says how to get it."""
+
+
+def calve_binary() -> Path:
+    return Path(os.environ.get("CALVE", BUILD / "calve")).resolve()
+
+
+def sample(name: str) -> Path:
+    """A file of the public Chinook sample, which is kept outside the project."""
+    folder = Path(os.environ.get("CALVE_SAMPLES", ROOT.parent / "shared" / "samples"))
+    if not (folder / name).is_file():
+        raise Missing(f"{name} is not in {folder}; set CALVE_SAMPLES to the folder that holds it")
+    return folder / name

@@ -1,0 +1,30 @@
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def wait_until(condition: Callable[[], T | None], what: str, timeout: float = 60) -> T:
+    """Polls until `condition` gives a true value, and returns that. `what` completes "waited for ..."."""
+    deadline = time.monotonic() + timeout
+    pause = 0.01
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout:g} s for {what}")
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.25)
+    return value
+
+
+def eventually(check: Callable[[], object], timeout: float = 60) -> None:
+    """Repeats `check` until it raises no AssertionError. If time runs out, the last one is raised."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            check()
+            return
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.2)

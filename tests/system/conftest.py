@@ -1,0 +1,103 @@
+"""Fixtures for the system tests. See docs/testing.md."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from harness.calve import Calve, Task
+from harness.checkout import Missing
+from harness.lake import Lake
+from harness.postgres import PostgresDatabase
+from harness.postgres_server import DEBIAN_MAJOR, PostgresServer, environment_without_libpq_settings
+
+USUAL_MAJORS = [DEBIAN_MAJOR, 18]
+ALL_MAJORS = [14, 15, 16, 17, 18]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="add the slow tests and every major version of PostgreSQL")
+
+
+def pytest_configure():
+    for name in os.environ.keys() - environment_without_libpq_settings().keys():
+        del os.environ[name]
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("every_major"):
+        majors = ALL_MAJORS if metafunc.config.getoption("--all") else USUAL_MAJORS
+        metafunc.parametrize("major", majors, ids=[f"pg{major}" for major in majors])
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A test that lacks a server or a sample is skipped by name, except in CI."""
+    report = yield
+    if call.excinfo and call.excinfo.errisinstance(Missing) and os.environ.get("CI") != "true":
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), item.location[1] + 1, str(call.excinfo.value))
+    return report
+
+
+@pytest.fixture
+def major(request):
+    marker = request.node.get_closest_marker("major")
+    return marker.args[0] if marker else DEBIAN_MAJOR
+
+
+@pytest.fixture(scope="session")
+def shared_server():
+    """Gives the session's server of a major version, starting it on first use."""
+    servers = {}
+    with ExitStack() as stack:
+
+        def server_of(major):
+            if major not in servers:
+                servers[major] = stack.enter_context(PostgresServer(major))
+            return servers[major]
+
+        yield server_of
+
+
+@pytest.fixture
+def server(request, major, shared_server):
+    marker = request.node.get_closest_marker("own_server")
+    with ExitStack() as stack:
+        server = stack.enter_context(PostgresServer(major, **marker.kwargs)) if marker else shared_server(major)
+        start = server.log.stat().st_size
+        yield server
+        with server.log.open("rb") as log:
+            log.seek(start)
+            print(f"PostgreSQL's log:\n{log.read()[-5000:].decode(errors='replace')}")
+
+
+@pytest.fixture
+def source(server):
+    with PostgresDatabase(server) as database:
+        yield database
+
+
+@pytest.fixture
+def lake(tmp_path):
+    return Lake(tmp_path / "lake")
+
+
+@pytest.fixture
+def calve(tmp_path):
+    with Calve(tmp_path) as calve:
+        yield calve
+        # pytest shows this only when the test has failed.
+        for process in [process for process in calve.processes if process.stderr or process.code][-12:]:
+            print(process)
+
+
+@pytest.fixture
+def task(source, calve, lake):
+    return Task(calve, source.url, lake.path)

@@ -16,8 +16,8 @@ def _exact(cell: Any) -> Hashable:
     if isinstance(cell, list):
         return tuple(map(_exact, cell))
     if isinstance(cell, float):
-        return float, cell.hex()
-    return type(cell), cell
+        return "float", cell.hex()
+    return type(cell).__name__, cell
 
 
 def _surplus(rows: list[Row], keys: list[Hashable], counts: Counter[Hashable], label: str) -> str:

@@ -88,6 +88,10 @@ class PostgresDatabase(Source):
     def expected(self, table: TableName) -> Expected:
         return read_expected(self._session(), *split_name(table))
 
+    def types(self, table: TableName) -> dict[str, str]:
+        """The Iceberg type of each column, without reading any row."""
+        return read_expected(self._session(), *split_name(table), limit=0).types
+
     def create_role(self, name: str, attributes: str = "replication", password: str = PASSWORD) -> str:
         """Creates a role that can log in, and gives its URL for this database."""
         statement = sql.SQL("create role {} login password {} {}")

@@ -123,7 +123,7 @@ def map_type(session: Connection[Any], oid: int, modifier: int, in_list: bool = 
     return BUILT_IN.get(name) or map_printed_type(printed)
 
 
-def read_expected(session: Connection[Any], space: str, name: str) -> Expected:
+def read_expected(session: Connection[Any], space: str, name: str, limit: int | None = None) -> Expected:
     table = sql.Identifier(space, name)
     with session.transaction():
         session.execute(SESSION)
@@ -138,7 +138,7 @@ def read_expected(session: Connection[Any], space: str, name: str) -> Expected:
         mappings = {column: map_type(session, oid, modifier) for column, oid, modifier, *_ in columns}
         # A partitioned table holds its partitions' rows, but a parent does not hold its inheritors'.
         scope = sql.SQL("" if any(partitioned for *_, partitioned in columns) else "only")
-        result = session.execute(sql.SQL("select * from {} {}").format(scope, table)).pgresult
+        result = session.execute(sql.SQL("select * from {} {} limit {}").format(scope, table, limit)).pgresult
     assert result is not None
 
     def cell(row: int, column: int, mapping: Mapping) -> Any:

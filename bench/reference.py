@@ -1,0 +1,53 @@
+"""A source table read without calve: what each lake is checked against, and what the Arrow floor writes."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet
+
+from bench.measure import Cost
+from harness.lake import Lake
+from harness.postgres import PostgresDatabase
+from harness.readers import connect_duckdb, duckdb_scan
+
+
+class Reference:
+    """The table as it is now, exported as CSV and loaded into DuckDB."""
+
+    def __init__(self, source: PostgresDatabase, table: str, folder: Path) -> None:
+        self._table = (source.schema, table)
+        self._types = source.types(self._table)
+        self._folder = folder
+        self._session = connect_duckdb()
+        self._arrow: Any = None
+        export = folder / "reference.csv"
+        source.server.psql(f"\\copy {table} to '{export}' (format csv)", source.name)
+        self._session.execute(
+            "create table reference as from read_csv(?, columns = ?, header = false, auto_detect = false)",
+            [str(export), self._types],
+        )
+        export.unlink()
+
+    def _fingerprint(self, table: str) -> Any:
+        """The count, and the sum of a 64-bit hash of each whole row."""
+        return self._session.execute(f"select count(*), sum(hash({', '.join(self._types)})) from {table}").fetchone()
+
+    def check(self, lake: Lake) -> None:
+        wanted = self._types, self._fingerprint("reference")
+        got = lake.types(self._table), self._fingerprint(duckdb_scan(lake, self._table))
+        if got != wanted:
+            raise AssertionError(f"the lake differs from the source: wanted {wanted}, got {got}")
+
+    def write_with_arrow(self) -> Cost:
+        """Only the writing is timed; the rows are in memory before it."""
+        if self._arrow is None:
+            self._arrow = self._session.execute("from reference").to_arrow_table()
+        path = self._folder / "arrow.parquet"
+        start = time.process_time()
+        pyarrow.parquet.write_table(
+            self._arrow, path, compression="zstd", compression_level=1, store_decimal_as_integer=True
+        )
+        cost = Cost(cpu_s=time.process_time() - start, file_bytes=path.stat().st_size)
+        path.unlink()
+        return cost

@@ -3,6 +3,8 @@
 #include <sched.h>
 #include <stdatomic.h>
 
+#include "base/clock.h"
+
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *self, struct error *err)
 {
     int failure = pthread_create(thread, NULL, run, self);
@@ -10,6 +12,13 @@ bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), voi
         return error_system(err, failure, "starting a thread");
     pthread_setname_np(*thread, name);
     return true;
+}
+
+void condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t timeout_ms)
+{
+    int64_t deadline_ms = clock_steady_ms() + timeout_ms;
+    struct timespec deadline = {deadline_ms / 1000, deadline_ms % 1000 * 1000000};
+    pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline);
 }
 
 unsigned processor_count(void)

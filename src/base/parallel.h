@@ -6,6 +6,9 @@
 
 bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *self, struct error *err);
 
+/* Waits once, for a signal or the timeout. */
+void condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t timeout_ms);
+
 /* The processors that this process may run on. */
 unsigned processor_count(void);
 

@@ -47,6 +47,13 @@ void schema_list_clear(schema_list *list)
     *list = (schema_list){0};
 }
 
+bool schema_has_name(const char *space, const char *name, const char *typed)
+{
+    size_t size = strlen(space);
+    return text_equal(typed, name) ||
+           (text_starts_with(typed, space) && typed[size] == '.' && text_equal(typed + size + 1, name));
+}
+
 bool schema_is_key(const struct schema *schema, uint32_t index)
 {
     for (uint32_t i = 0; i < schema->key_count; i++)

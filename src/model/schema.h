@@ -42,6 +42,8 @@ const struct schema *schema_retain(const struct schema *schema);
 void schema_release(const struct schema *schema); /* takes NULL */
 void schema_list_clear(schema_list *list);
 
+/* Whether a user who typed "space.name", or just "name", means this table. */
+bool schema_has_name(const char *space, const char *name, const char *typed);
 bool schema_is_key(const struct schema *schema, uint32_t index);
 /* Whether fields and key are the same. */
 bool schema_same_shape(const struct schema *a, const struct schema *b);

@@ -54,6 +54,8 @@ struct target_driver {
     void (*close)(struct target *target);
     /* Reports whether the task could write here. Leaves nothing behind. */
     bool (*check)(struct target *target, struct report *report, struct error *err);
+    /* Fails with ERROR_TABLE if a table of this name could not be the task's. */
+    bool (*admit)(struct target *target, const char *space, const char *name, struct error *err);
 
     /* ---- Looking, which needs no claim. Results live in `arena`. ---- */
 

@@ -1,0 +1,42 @@
+#include "base/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <libgen.h>
+#include <sys/stat.h>
+
+bool folder_create(const char *path, mode_t mode, struct error *err)
+{
+    if (mkdir(path, mode) == 0 || errno == EEXIST)
+        return true;
+    if (errno == ENOENT) {
+        char *copy = text_copy(path);
+        const char *parent = dirname(copy);
+        bool ok = text_equal(parent, path) || folder_create(parent, mode, err);
+        free(copy);
+        if (!ok)
+            return false;
+        if (mkdir(path, mode) == 0 || errno == EEXIST)
+            return true;
+    }
+    return error_system(err, errno, "creating the folder %s", path);
+}
+
+static int is_no_folder(const struct dirent *entry)
+{
+    return entry->d_type != DT_DIR && !text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..");
+}
+
+bool folder_list(const char *path, text_list *names, struct error *err)
+{
+    struct dirent **entries;
+    int count = scandir(path, &entries, is_no_folder, alphasort);
+    if (count < 0)
+        return errno == ENOENT || error_system(err, errno, "listing the folder %s", path);
+    for (int i = 0; i < count; i++) {
+        ARRAY_PUSH(*names, text_copy(entries[i]->d_name));
+        free(entries[i]);
+    }
+    free(entries);
+    return true;
+}

@@ -1,0 +1,11 @@
+/* Local folders. Any thread. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* Creates the folder and any missing ones above it. */
+bool folder_create(const char *path, mode_t mode, struct error *err);
+/* Appends the names of the files directly in it, sorted. A missing folder has none. */
+bool folder_list(const char *path, text_list *names, struct error *err);

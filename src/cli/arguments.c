@@ -1,0 +1,188 @@
+#include "cli/arguments.h"
+
+#include "base/quantity.h"
+#include "base/words.h"
+
+struct flag_spec {
+    enum flag flag;
+    const char *name, *letter, *value, *help;
+};
+
+static const struct flag_spec specs[] = {
+    {FLAG_ONCE, "--once", NULL, NULL, "stop when all that was committed at the start is in the target"},
+    {FLAG_TAKE_OVER, "--take-over", NULL, NULL, "fence a process that still runs the task, instead of refusing"},
+    {FLAG_FIX, "--fix", NULL, NULL, "run the mending statements that this role may; they can alter tables"},
+    {FLAG_TABLE, "--table", NULL, "NAME", "act on this table of the task; repeatable"},
+    {FLAG_MAX_LAG, "--max-lag", NULL, "TIME", "exit 1 if the lag is above this or unknown, as in 2m"},
+    {FLAG_LIMIT, "--limit", NULL, "ROWS", "print at most this many rows; 0 for all (default: 20 in a table, else all)"},
+    {FLAG_FORMAT, "--format", NULL, "NAME", "table (the default), jsonl or csv"},
+    {FLAG_JSON, "--json", NULL, NULL, "print JSON"},
+    {FLAG_FILE, "--file", "-f", "FILE", "read the task from a YAML or JSON file"},
+    {FLAG_SET, "--set", NULL, "KEY=VALUE", "set any key of the task; `calve help keys` lists them; repeatable"},
+    {FLAG_NAME, "--name", NULL, "NAME", "the task's name (default: from the source's kind and database)"},
+    {FLAG_INCLUDE, "--include", NULL, "PATTERN", "take only these tables: a name, a glob or a /regex/; repeatable"},
+    {FLAG_EXCLUDE, "--exclude", NULL, "PATTERN", "leave out these tables; repeatable"},
+    {FLAG_INTERVAL, "--interval", NULL, "TIME", "how often changes are committed (default: 10s)"},
+    {FLAG_HELP, "--help", "-h", NULL, "print this"},
+};
+
+static bool takes(const struct command *command, const struct flag_spec *spec)
+{
+    return (command->flags | FLAG_HELP) & spec->flag;
+}
+
+void arguments_print_help(const struct command *command)
+{
+    printf("Usage: calve %s %s\n\n%s\n\nFlags:\n", command->name, command->usage, command->details);
+    for (const struct flag_spec *spec = specs; spec < specs + COUNT_OF(specs); spec++) {
+        if (!takes(command, spec))
+            continue;
+        int width = printf("  %s%s %s %s", spec->letter ? spec->letter : "  ", spec->letter ? "," : " ", spec->name,
+                           spec->value ? spec->value : "");
+        printf("%*s%s\n", 26 - width, "", spec->help);
+    }
+}
+
+static bool find_flag(const struct command *command, const char *name, const struct flag_spec **found,
+                      struct error *err)
+{
+    const struct flag_spec *nearest = NULL;
+    for (const struct flag_spec *spec = specs; spec < specs + COUNT_OF(specs); spec++) {
+        if (takes(command, spec) && (text_equal(spec->name, name) || text_equal(spec->letter, name))) {
+            *found = spec;
+            return true;
+        }
+        if (takes(command, spec) && words_distance(spec->name, name) <= 2)
+            nearest = spec;
+    }
+    return nearest ? error_set(err, ERROR_USAGE, "calve %s has no flag %s. Did you mean %s?", command->name, name,
+                               nearest->name)
+                   : error_set(err, ERROR_USAGE, "calve %s has no flag %s. `calve %s --help` lists them", command->name,
+                               name, command->name);
+}
+
+static bool parse_number(const struct flag_spec *spec, const struct quantity *quantity, const char *text,
+                         int64_t *value, struct error *err)
+{
+    return quantity_parse(quantity, text, value) ||
+           error_set(err, ERROR_USAGE, "%s is '%s', but must be %s", spec->name, text, quantity->description);
+}
+
+static bool take_value(const struct flag_spec *spec, const char *value, struct arguments *arguments, struct error *err)
+{
+    struct task_input *input = &arguments->input;
+    switch (spec->flag) {
+    case FLAG_FILE:
+        if (input->file)
+            return error_set(err, ERROR_USAGE, "a task has one file, but -f is given twice");
+        input->file = value;
+        return true;
+    case FLAG_SET:
+        ARRAY_PUSH(input->settings, text_copy(value));
+        return true;
+    case FLAG_NAME:
+    case FLAG_INTERVAL:
+        ARRAY_PUSH(input->settings,
+                   text_format("%s=%s", spec->flag == FLAG_NAME ? "name" : "runtime.checkpoint_interval", value));
+        return true;
+    case FLAG_INCLUDE:
+        ARRAY_PUSH(input->include, text_copy(value));
+        return true;
+    case FLAG_EXCLUDE:
+        ARRAY_PUSH(input->exclude, text_copy(value));
+        return true;
+    case FLAG_TABLE:
+        ARRAY_PUSH(arguments->tables, text_copy(value));
+        return true;
+    case FLAG_MAX_LAG:
+        return parse_number(spec, &quantity_duration, value, &arguments->max_lag_ms, err);
+    case FLAG_LIMIT:
+        return parse_number(spec, &quantity_count, value, &arguments->limit, err);
+    default:
+        arguments->format = arena_copy(&arguments->arena, words_find("table|jsonl|csv", bytes_of_text(value)));
+        return *arguments->format ||
+               error_set(err, ERROR_USAGE, "--format is '%s', but must be table, jsonl or csv", value);
+    }
+}
+
+/* Takes the flag at `argv[*at]` with its value, which follows '=' or is the next argument. */
+static bool take_flag(const struct command *command, int argc, char **argv, int *at, struct arguments *arguments,
+                      struct error *err)
+{
+    const char *word = argv[*at];
+    size_t size = strcspn(word, "=");
+    const struct flag_spec *spec;
+    if (!find_flag(command, arena_copy(&arguments->arena, bytes_of(word, size)), &spec, err))
+        return false;
+    arguments->given |= spec->flag;
+    if (!spec->value)
+        return !word[size] || error_set(err, ERROR_USAGE, "%s takes no value", spec->name);
+    if (!word[size] && *at + 1 == argc)
+        return error_set(err, ERROR_USAGE, "%s needs a value: %s %s", spec->name, spec->name, spec->value);
+    return take_value(spec, word[size] ? word + size + 1 : argv[++*at], arguments, err);
+}
+
+static bool take_operands(const struct command *command, const char *const *operands, size_t count,
+                          struct arguments *arguments, struct error *err)
+{
+    struct task_input *input = &arguments->input;
+    input->source_optional = command->operands != OPERANDS_TASK;
+    if (command->operands == OPERANDS_TARGET_AND_TABLE && count == (input->file ? 1 : 2))
+        ARRAY_PUSH(arguments->tables, text_copy(operands[--count]));
+
+    bool pair = count == 2 && command->operands != OPERANDS_TARGET_AND_TABLE;
+    if (input->file ? count > 0 : !pair && !(count == 1 && input->source_optional))
+        return error_set(err, ERROR_USAGE, "usage: calve %s %s. `calve %s --help` tells more", command->name,
+                         command->usage, command->name);
+    input->source = pair ? operands[0] : NULL;
+    input->target = count ? operands[count - 1] : NULL;
+    return true;
+}
+
+bool arguments_parse(const struct command *command, int argc, char **argv, struct arguments *arguments,
+                     struct error *err)
+{
+    const char **operands = arena_alloc(&arguments->arena, (size_t)argc, sizeof *operands);
+    size_t count = 0;
+    bool flags_ended = false;
+    for (int at = 1; at < argc; at++) {
+        if (flags_ended || argv[at][0] != '-')
+            operands[count++] = argv[at];
+        else if (text_equal(argv[at], "--"))
+            flags_ended = true;
+        else if (!take_flag(command, argc, argv, &at, arguments, err))
+            return false;
+    }
+    return (arguments->given & FLAG_HELP) || take_operands(command, operands, count, arguments, err);
+}
+
+void arguments_free(struct arguments *arguments)
+{
+    text_list_clear(&arguments->input.include);
+    text_list_clear(&arguments->input.exclude);
+    text_list_clear(&arguments->input.settings);
+    text_list_clear(&arguments->tables);
+    arena_free(&arguments->arena);
+}
+
+static void blank(char *from, const char *to)
+{
+    memset(from, '*', (size_t)(to - from));
+}
+
+char **arguments_conceal(int argc, char **argv, struct arena *arena)
+{
+    char **copy = arena_alloc(arena, (size_t)argc + 1, sizeof *copy);
+    for (int i = 0; i < argc; i++) {
+        copy[i] = arena_text(arena, argv[i]);
+        char *authority = strstr(argv[i], "://");
+        char *colon = authority ? strchr(authority + strlen("://"), ':') : NULL;
+        char *last_at = strrchr(argv[i], '@');
+        char *keyword = strcasestr(argv[i], "password");
+        if (keyword)
+            blank(keyword + strlen("password"), strchr(keyword, 0));
+        if (colon && last_at > colon)
+            blank(colon + 1, last_at);
+    }
+    return copy;
+}

@@ -1,0 +1,16 @@
+/* Reads a command's flags and operands. */
+#pragma once
+
+#include "cli/commands.h"
+
+/* `argv[0]` is the command's name. Fills a zeroed `arguments`, which the caller frees in any case. */
+bool arguments_parse(const struct command *command, int argc, char **argv, struct arguments *arguments,
+                     struct error *err);
+void arguments_free(struct arguments *arguments);
+
+void arguments_print_help(const struct command *command);
+/*
+ * Overwrites any argument that may hold a password, so that other users' `ps` does not show it. Returns a copy of the
+ * original arguments, in `arena`.
+ */
+char **arguments_conceal(int argc, char **argv, struct arena *arena);

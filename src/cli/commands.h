@@ -1,0 +1,57 @@
+/* The commands, one to a file, and the command line that they get. */
+#pragma once
+
+#include "task/task.h"
+
+enum flag {
+    FLAG_FILE = 1 << 0,
+    FLAG_SET = 1 << 1,
+    FLAG_NAME = 1 << 2,
+    FLAG_INCLUDE = 1 << 3,
+    FLAG_EXCLUDE = 1 << 4,
+    FLAG_INTERVAL = 1 << 5,
+    FLAG_ONCE = 1 << 6,
+    FLAG_TAKE_OVER = 1 << 7,
+    FLAG_FIX = 1 << 8,
+    FLAG_TABLE = 1 << 9,
+    FLAG_MAX_LAG = 1 << 10,
+    FLAG_LIMIT = 1 << 11,
+    FLAG_FORMAT = 1 << 12,
+    FLAG_JSON = 1 << 13,
+    FLAG_HELP = 1 << 14,
+};
+
+/* Every command that takes a task takes all of these, so that one command line serves them all. */
+#define TASK_FLAGS (FLAG_FILE | FLAG_SET | FLAG_NAME | FLAG_INCLUDE | FLAG_EXCLUDE | FLAG_INTERVAL)
+
+enum operands {
+    OPERANDS_TASK,
+    OPERANDS_TASK_OR_TARGET,
+    OPERANDS_TARGET_AND_TABLE,
+};
+
+struct arguments {
+    struct task_input input;
+    unsigned given; /* flags */
+    text_list tables;
+    int64_t max_lag_ms, limit;
+    const char *format;
+    struct arena arena;
+};
+
+struct command {
+    const char *name, *usage, *summary, *details;
+    enum operands operands;
+    unsigned flags;
+    /* A command that has already printed why it failed leaves the message empty. */
+    bool (*run)(const struct task *task, const struct arguments *arguments, struct error *err);
+};
+
+extern const struct command sync_command, check_command, status_command, show_command, resync_command, retire_command;
+extern const struct drivers registered_drivers;
+
+static inline bool fail_quietly(struct error *err)
+{
+    *err = (struct error){.kind = ERROR_FAILED};
+    return false;
+}

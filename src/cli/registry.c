@@ -1,0 +1,9 @@
+/* The one place that names drivers. */
+#include "cli/commands.h"
+#include "source/postgres/postgres.h"
+#include "target/lake/lake.h"
+
+static const struct source_driver *const sources[] = {&postgres_source, NULL};
+static const struct target_driver *const targets[] = {&lake_target, NULL};
+
+const struct drivers registered_drivers = {sources, targets};

@@ -1,0 +1,110 @@
+#include "engine/status.h"
+#include "cli/commands.h"
+#include "cli/display.h"
+
+static struct short_text lag_text(const json_t *subject)
+{
+    const json_t *lag = json_object_get(subject, "lag_seconds");
+    return json_is_number(lag) ? display_seconds(json_number_value(lag)) : (struct short_text){"unknown"};
+}
+
+static void add_table_row(struct grid *grid, const json_t *table)
+{
+    const json_t *chunks = json_object_get(table, "chunks");
+    const json_t *rows = json_object_get(table, "rows");
+    grid_add(grid, "%s", json_text_at(table, "name"));
+    if (chunks)
+        grid_add(grid, "%s (%lld of %lld chunks)", json_text_at(table, "state"), (long long)json_int_at(chunks, "done"),
+                 (long long)json_int_at(chunks, "total"));
+    else
+        grid_add(grid, "%s", json_text_at(table, "state"));
+    if (json_is_integer(rows))
+        grid_add(grid, "%lld", json_integer_value(rows));
+    else
+        grid_add(grid, "-");
+    grid_add(grid, "%s", lag_text(table).text);
+}
+
+static void print_remarks(const json_t *table)
+{
+    const char *name = json_text_at(table, "name");
+    if (json_text_at(table, "reason"))
+        display_line("%s is %s: %s", name, json_text_at(table, "state"), json_text_at(table, "reason"));
+    if (json_text_at(table, "note"))
+        display_line("%s: %s", name, json_text_at(table, "note"));
+    if (json_int_at(table, "stand_ins"))
+        display_line("%s: %lld values were written as stand-ins, such as the year 9999 for an infinite date", name,
+                     (long long)json_int_at(table, "stand_ins"));
+}
+
+static void print_task(const json_t *task)
+{
+    const json_t *owner = json_object_get(task, "owner");
+    const json_t *tables = json_object_get(task, "tables");
+    display_line("task        %s, %s", json_text_at(task, "name"), json_text_at(task, "state"));
+    display_line("source      %s", json_text_at(task, "source"));
+    display_line("owner       process %lld on %s, last heard at %s", (long long)json_int_at(owner, "pid"),
+                 json_text_at(owner, "host"), json_text_at(owner, "heartbeat"));
+    display_line("lag         %s", lag_text(task).text);
+    static const char *const lines[][2] = {
+        {"position", "position"}, {"waiting_on", "waiting on"}, {"failure", "failure"}};
+    for (size_t i = 0; i < COUNT_OF(lines); i++)
+        if (json_text_at(task, lines[i][0]))
+            display_line("%-11s %s", lines[i][1], json_text_at(task, lines[i][0]));
+
+    static const char *const headings[] = {"TABLE", "STATE", "ROWS", "LAG"};
+    struct grid grid = {.columns = COUNT_OF(headings)};
+    for (size_t i = 0; i < COUNT_OF(headings); i++)
+        grid_add(&grid, "%s", headings[i]);
+    for (size_t i = 0; i < json_array_size(tables); i++)
+        add_table_row(&grid, json_array_get(tables, i));
+    putchar('\n');
+    grid_print(&grid);
+    for (size_t i = 0; i < json_array_size(tables); i++)
+        print_remarks(json_array_get(tables, i));
+}
+
+static bool check_health(const json_t *task, const struct arguments *arguments, struct error *err)
+{
+    const json_t *lag = json_object_get(task, "lag_seconds");
+    if ((arguments->given & FLAG_MAX_LAG) &&
+        (!json_is_number(lag) || json_number_value(lag) * 1000 > (double)arguments->max_lag_ms))
+        return error_set(err, ERROR_FAILED, "the task %s is %s, and its lag is %s", json_text_at(task, "name"),
+                         json_text_at(task, "state"), lag_text(task).text);
+    const json_t *tables = json_object_get(task, "tables");
+    for (size_t i = 0; i < json_array_size(tables); i++)
+        if (text_equal(json_text_at(json_array_get(tables, i), "state"), table_state_name(TABLE_BLOCKED)))
+            return fail_quietly(err);
+    return true;
+}
+
+static bool run_status(const struct task *task, const struct arguments *arguments, struct error *err)
+{
+    json_t *status;
+    if (!status_read(task, &arguments->tables, &status, err))
+        return false;
+    const json_t *tasks = json_object_get(status, "tasks");
+    if (arguments->given & FLAG_JSON)
+        display_json(status);
+    bool ok = true;
+    for (size_t i = 0; i < json_array_size(tasks); i++) {
+        if (!(arguments->given & FLAG_JSON)) {
+            fputs(i ? "\n" : "", stdout);
+            print_task(json_array_get(tasks, i));
+        }
+        ok = ok && check_health(json_array_get(tasks, i), arguments, err);
+    }
+    json_decref(status);
+    return ok;
+}
+
+const struct command status_command = {
+    .name = "status",
+    .usage = "TARGET | SOURCE TARGET | -f task.yaml",
+    .summary = "show the owner, position, lag and rows of each table",
+    .details =
+        "Reads the target alone, so it works with the source or the task down. It exits 1 if a table is blocked.",
+    .operands = OPERANDS_TASK_OR_TARGET,
+    .flags = TASK_FLAGS | FLAG_TABLE | FLAG_MAX_LAG | FLAG_JSON,
+    .run = run_status,
+};

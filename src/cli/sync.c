@@ -1,0 +1,64 @@
+#include <signal.h>
+
+#include "base/log.h"
+#include "base/parallel.h"
+#include "cli/commands.h"
+#include "cli/progress.h"
+
+struct watcher {
+    struct engine *engine;
+    sigset_t signals;
+};
+
+static void *watch_signals(void *self)
+{
+    struct watcher *watcher = self;
+    for (int number; sigwait(&watcher->signals, &number) == 0 && number != SIGUSR2;) {
+        log_info("stopping");
+        engine_stop(watcher->engine);
+    }
+    return NULL;
+}
+
+static bool run_sync(const struct task *task, const struct arguments *arguments, struct error *err)
+{
+    struct progress_view view;
+    progress_view_init(&view);
+    struct engine_options options = {arguments->given & FLAG_ONCE, arguments->given & FLAG_TAKE_OVER,
+                                     progress_view_show, &view};
+    struct watcher watcher;
+    if (!engine_create(task, options, &watcher.engine, err))
+        return false;
+
+    /* Blocked before any thread starts, so that only the watcher gets them. SIGUSR2 dismisses it. */
+    sigemptyset(&watcher.signals);
+    sigaddset(&watcher.signals, SIGINT);
+    sigaddset(&watcher.signals, SIGTERM);
+    sigaddset(&watcher.signals, SIGUSR2);
+    pthread_sigmask(SIG_BLOCK, &watcher.signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    pthread_t thread;
+    bool ok = thread_start(&thread, "signals", watch_signals, &watcher, err);
+    if (ok) {
+        log_info("task %s: %s to %s", task->name, task->source_url, task->target_url);
+        ok = engine_run(watcher.engine, err);
+        pthread_kill(thread, SIGUSR2);
+        pthread_join(thread, NULL);
+    }
+    progress_view_end(&view);
+    engine_destroy(watcher.engine);
+    return ok;
+}
+
+const struct command sync_command = {
+    .name = "sync",
+    .usage = "SOURCE TARGET | -f task.yaml",
+    .summary = "copy every table, then follow its changes",
+    .details = "Copies every selected table of SOURCE into TARGET, then follows the source's log. The same command\n"
+               "resumes the task, after a stop or a crash, on any machine. Ctrl-C commits and exits.\n\n"
+               "  calve sync postgres://app@db/shop ./lake\n"
+               "  calve sync postgres://app@db/shop ./lake --include 'public.order*' --once",
+    .operands = OPERANDS_TASK,
+    .flags = TASK_FLAGS | FLAG_ONCE | FLAG_TAKE_OVER,
+    .run = run_sync,
+};

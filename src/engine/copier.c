@@ -1,0 +1,376 @@
+#include "engine/copier.h"
+
+#include "base/clock.h"
+#include "base/fault.h"
+#include "base/parallel.h"
+#include "engine/bad_rows.h"
+
+#define IDLE_SESSION_MS 2000
+#define HELD_UP_AFTER_MS 1000
+
+struct job {
+    uint64_t tag;
+    const struct schema *table;
+    struct target_table *target; /* NULL for a job that only prepares */
+    atomic_int_least64_t rows;
+    atomic_int_least64_t waiting_since_ms;
+
+    /* Under the copier's lock. Chunks and snapshot do not change once `planned`. */
+    struct job *next;
+    bool queued, begun, planned, ended;
+    unsigned workers;
+    text_list chunks; /* NULL where an earlier run finished one */
+    size_t next_chunk;
+    char *snapshot;
+};
+
+struct worker {
+    struct copier *copier;
+    pthread_t thread;
+    struct latch cancel;
+    struct source *session;
+    struct job *job; /* under the copier's lock */
+};
+
+struct copier {
+    const struct task *task;
+    const struct source_config *config;
+    const char *snapshot;
+    struct inbox *inbox;
+    struct worker *workers;
+    unsigned worker_count;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct job *first, **tail; /* jobs that have work to hand out, or will have once planned */
+    int64_t paced_until_us;
+    bool closing;
+};
+
+/* ---- The queue, under the lock ---- */
+
+static void dequeue(struct copier *copier, struct job *job)
+{
+    if (!job->queued)
+        return;
+    struct job **link = &copier->first;
+    while (*link != job)
+        link = &(*link)->next;
+    *link = job->next;
+    if (!job->next)
+        copier->tail = link;
+    job->queued = false;
+}
+
+/* Moves past finished chunks, and returns whether one is left. */
+static bool has_chunk(struct copier *copier, struct job *job)
+{
+    while (job->next_chunk < job->chunks.count && !job->chunks.items[job->next_chunk])
+        job->next_chunk++;
+    if (job->next_chunk == job->chunks.count)
+        dequeue(copier, job);
+    return job->queued;
+}
+
+/* The oldest job with work, so that tables finish one after another instead of all at the end. */
+static struct job *find_work(struct copier *copier)
+{
+    for (struct job *job = copier->first, *next; job; job = next) {
+        next = job->next;
+        if (!job->begun || (job->planned && has_chunk(copier, job)))
+            return job;
+    }
+    return NULL;
+}
+
+/* ---- Reading chunks ---- */
+
+struct chunk_sink {
+    struct worker *worker;
+    struct job *job;
+    struct target_stage *stage;
+    int64_t stand_ins;
+};
+
+static void keep_pace(struct worker *worker, uint32_t rows)
+{
+    struct copier *copier = worker->copier;
+    if (!copier->task->copy_rate)
+        return;
+    int64_t now_us = clock_steady_ms() * 1000;
+    pthread_mutex_lock(&copier->lock);
+    copier->paced_until_us = MAX(copier->paced_until_us, now_us) + (int64_t)rows * 1000000 / copier->task->copy_rate;
+    int64_t pause_us = copier->paced_until_us - now_us;
+    pthread_mutex_unlock(&copier->lock);
+    latch_wait(&worker->cancel, pause_us / 1000);
+}
+
+static bool stage_rows(void *self, const struct batch *batch, struct error *err)
+{
+    struct chunk_sink *sink = self;
+    const struct task *task = sink->worker->copier->task;
+    if (!refuse_bad_rows(task, batch, err) || !task->target->stage_write(sink->stage, batch, err))
+        return false;
+    sink->stand_ins += batch->stand_ins;
+    sink->job->rows += batch->rows;
+    fault_point("copy.rows_staged");
+    keep_pace(sink->worker, batch->rows);
+    return !latch_is_set(&sink->worker->cancel) || error_set(err, ERROR_CANCELLED, "the copy was cancelled");
+}
+
+static bool read_chunk(struct worker *worker, struct job *job, size_t index, struct error *err)
+{
+    struct copier *copier = worker->copier;
+    const struct task *task = copier->task;
+    struct chunk_sink sink = {worker, job, task->target->stage_open(job->target), 0};
+    if (!task->source->scan(worker->session, job->table, job->chunks.items[index],
+                            copier->snapshot ? copier->snapshot : job->snapshot, (struct sink){stage_rows, &sink},
+                            err)) {
+        task->target->stage_abandon(sink.stage);
+        return false;
+    }
+    char *token;
+    if (!task->target->stage_seal(sink.stage, &token, err))
+        return false;
+    fault_point("copy.chunk_sealed");
+    struct message *message = message_create(MESSAGE_CHUNK, job->tag);
+    message->event.text = token;
+    message->index = index;
+    message->stand_ins = sink.stand_ins;
+    inbox_post(copier->inbox, message);
+    return true;
+}
+
+/* ---- Preparing and planning ---- */
+
+static bool await_writers(struct worker *worker, struct job *job, const struct schema *table, struct error *err)
+{
+    job->waiting_since_ms = clock_steady_ms();
+    bool ok = worker->copier->task->source->await_writers(worker->session, table, err);
+    job->waiting_since_ms = 0;
+    return ok;
+}
+
+/*
+ * The position comes after the description and after every transaction that began before it, so each change past the
+ * position was logged whole, and under that description or a later one.
+ */
+static bool prepare(struct worker *worker, struct job *job, struct error *err)
+{
+    const struct source_driver *source = worker->copier->task->source;
+    struct message *message = message_create(MESSAGE_PREPARED, job->tag);
+    if (!source->include(worker->session, job->table, &message->schema, err) ||
+        !await_writers(worker, job, message->schema, err) ||
+        !source->locate(worker->session, &message->event.text, err)) {
+        message_destroy(message);
+        return false;
+    }
+    inbox_post(worker->copier->inbox, message);
+    return true;
+}
+
+/* The session that froze a snapshot must keep it until the last chunk is read, so it does nothing else meanwhile. */
+static bool host_snapshot(struct worker *worker, struct job *job, struct error *err)
+{
+    struct copier *copier = worker->copier;
+    bool ok = true;
+    pthread_mutex_lock(&copier->lock);
+    while (ok && !job->ended && (has_chunk(copier, job) || job->workers > 1)) {
+        if (!job->queued) {
+            pthread_cond_wait(&copier->changed, &copier->lock);
+            continue;
+        }
+        size_t index = job->next_chunk++;
+        pthread_mutex_unlock(&copier->lock);
+        ok = read_chunk(worker, job, index, err);
+        pthread_mutex_lock(&copier->lock);
+    }
+    pthread_mutex_unlock(&copier->lock);
+    return ok && copier->task->source->thaw(worker->session, err);
+}
+
+/*
+ * A commit can be in the log, and so not held, before queries see it; hence the wait. Replaying held changes is
+ * idempotent only by key, so a table without one is read in one snapshot, which tells which changes it already has.
+ */
+static bool plan(struct worker *worker, struct job *job, struct error *err)
+{
+    struct copier *copier = worker->copier;
+    const struct source_driver *source = copier->task->source;
+    bool exact = !copier->snapshot && job->table->key_count == 0;
+    struct message *message = message_create(MESSAGE_PLANNED, job->tag);
+    if ((!copier->snapshot && !await_writers(worker, job, job->table, err)) ||
+        (exact && !source->freeze(worker->session, &message->event.text, err)) ||
+        !source->plan(worker->session, job->table, copier->worker_count, &message->plan, err)) {
+        message_destroy(message);
+        return false;
+    }
+
+    pthread_mutex_lock(&copier->lock);
+    for (size_t i = 0; i < message->plan.chunks.count; i++)
+        ARRAY_PUSH(job->chunks, text_copy(message->plan.chunks.items[i]));
+    job->snapshot = text_copy(message->event.text);
+    job->planned = true;
+    inbox_post(copier->inbox, message);
+    pthread_cond_broadcast(&copier->changed);
+    pthread_mutex_unlock(&copier->lock);
+    return !exact || host_snapshot(worker, job, err);
+}
+
+/* ---- Workers ---- */
+
+static void close_session(struct worker *worker)
+{
+    if (worker->session)
+        worker->copier->task->source->close(worker->session);
+    worker->session = NULL;
+}
+
+/* Called with the lock, which it lets go of meanwhile. */
+static void work_on(struct worker *worker, struct job *job)
+{
+    struct copier *copier = worker->copier;
+    bool reads = job->planned;
+    size_t index = reads ? job->next_chunk++ : 0;
+    job->begun = true;
+    job->workers++;
+    worker->job = job;
+    if (!job->target)
+        dequeue(copier, job);
+    pthread_mutex_unlock(&copier->lock);
+
+    struct error err;
+    bool ok =
+        (worker->session || copier->task->source->open(copier->config, &worker->cancel, &worker->session, &err)) &&
+        (reads ? read_chunk(worker, job, index, &err) : (job->target ? plan : prepare)(worker, job, &err));
+    if (!ok) {
+        /* Before the session closes, or those who share its snapshot could report that instead of the cause. */
+        inbox_post(copier->inbox, message_of_failure(job->tag, &err));
+        close_session(worker);
+    }
+
+    pthread_mutex_lock(&copier->lock);
+    if (!ok)
+        dequeue(copier, job);
+    job->workers--;
+    worker->job = NULL;
+    latch_clear(&worker->cancel);
+    pthread_cond_broadcast(&copier->changed);
+}
+
+static void *run_worker(void *self)
+{
+    struct worker *worker = self;
+    struct copier *copier = worker->copier;
+    int64_t idle_since_ms = 0;
+    pthread_mutex_lock(&copier->lock);
+    while (!copier->closing) {
+        struct job *job = find_work(copier);
+        if (job) {
+            work_on(worker, job);
+            idle_since_ms = clock_steady_ms();
+        } else if (!worker->session) {
+            pthread_cond_wait(&copier->changed, &copier->lock);
+        } else if (clock_steady_ms() - idle_since_ms < IDLE_SESSION_MS) {
+            condition_wait(&copier->changed, &copier->lock, IDLE_SESSION_MS);
+        } else {
+            close_session(worker);
+        }
+    }
+    pthread_mutex_unlock(&copier->lock);
+    close_session(worker);
+    return NULL;
+}
+
+bool copier_create(const struct task *task, const struct source_config *config, const char *snapshot,
+                   struct inbox *inbox, struct copier **created, struct error *err)
+{
+    struct copier *copier = *created = memory_alloc(sizeof *copier);
+    *copier = (struct copier){.task = task,
+                              .config = config,
+                              .snapshot = snapshot,
+                              .inbox = inbox,
+                              .workers = memory_zeroed(task->copy_connections, sizeof *copier->workers),
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .changed = PTHREAD_COND_INITIALIZER,
+                              .tail = &copier->first};
+    for (; copier->worker_count < task->copy_connections; copier->worker_count++) {
+        struct worker *worker = &copier->workers[copier->worker_count];
+        worker->copier = copier;
+        if (!latch_open(&worker->cancel, err) || !thread_start(&worker->thread, "copy", run_worker, worker, err)) {
+            latch_close(&worker->cancel);
+            copier_destroy(copier);
+            *created = NULL;
+            return false;
+        }
+    }
+    return true;
+}
+
+void copier_destroy(struct copier *copier)
+{
+    if (!copier)
+        return;
+    pthread_mutex_lock(&copier->lock);
+    copier->closing = true;
+    pthread_cond_broadcast(&copier->changed);
+    pthread_mutex_unlock(&copier->lock);
+    for (unsigned i = 0; i < copier->worker_count; i++) {
+        pthread_join(copier->workers[i].thread, NULL);
+        latch_close(&copier->workers[i].cancel);
+    }
+    free(copier->workers);
+    free(copier);
+}
+
+struct job *copier_copy(struct copier *copier, uint64_t tag, const struct schema *table, struct target_table *target,
+                        const struct copy_record *resumed)
+{
+    struct job *job = memory_alloc(sizeof *job);
+    *job = (struct job){.tag = tag, .table = schema_retain(table), .target = target, .queued = true};
+    job->begun = job->planned = resumed != NULL;
+    for (size_t i = 0; resumed && i < resumed->chunks.count; i++)
+        ARRAY_PUSH(job->chunks, resumed->chunks.items[i].token ? NULL : text_copy(resumed->chunks.items[i].range));
+
+    pthread_mutex_lock(&copier->lock);
+    *copier->tail = job;
+    copier->tail = &job->next;
+    pthread_cond_broadcast(&copier->changed);
+    pthread_mutex_unlock(&copier->lock);
+    return job;
+}
+
+struct job *copier_prepare(struct copier *copier, uint64_t tag, const struct schema *table)
+{
+    return copier_copy(copier, tag, table, NULL, NULL);
+}
+
+void copier_end(struct copier *copier, struct job *job)
+{
+    pthread_mutex_lock(&copier->lock);
+    job->ended = true;
+    dequeue(copier, job);
+    for (unsigned i = 0; i < copier->worker_count; i++)
+        if (copier->workers[i].job == job)
+            latch_set(&copier->workers[i].cancel);
+    pthread_cond_broadcast(&copier->changed);
+    while (job->workers)
+        pthread_cond_wait(&copier->changed, &copier->lock);
+    pthread_mutex_unlock(&copier->lock);
+
+    schema_release(job->table);
+    text_list_clear(&job->chunks);
+    free(job->snapshot);
+    free(job);
+}
+
+int64_t job_rows_read(const struct job *job)
+{
+    return job->rows;
+}
+
+bool job_is_held_up(const struct job *job)
+{
+    int64_t since_ms = job->waiting_since_ms;
+    return since_ms && clock_steady_ms() - since_ms > HELD_UP_AFTER_MS;
+}

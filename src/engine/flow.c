@@ -1,0 +1,148 @@
+#include "engine/flow.h"
+
+#include "base/clock.h"
+#include "engine/checkpoint.h"
+#include "engine/requests.h"
+#include "engine/rows.h"
+#include "engine/tables.h"
+
+#define PROGRESS_MS 200
+#define REQUEST_POLL_MS 1000
+/* How long a stop waits for a boundary, which a huge transaction or a dead source may never give. */
+#define STOP_PATIENCE_MS 10000
+/* How long a due checkpoint waits for the position that finished copies need, so that one commit serves both. */
+#define LOCATED_CUT_MS 250
+
+struct timers {
+    int64_t progress_ms, requests_ms, give_up_ms;
+};
+
+static bool take_for_table(struct run *run, struct table *table, struct message *message, struct error *err)
+{
+    if (message->kind == MESSAGE_FAILED) {
+        *err = *message->error;
+        return false;
+    }
+    if (message->kind != MESSAGE_EVENT)
+        return table_advance(run, table, message, err);
+    if (message->event.kind == EVENT_STALE)
+        return error_set(err, ERROR_STALE, "%s", message->event.text);
+    return rows_take(run, table, &message->event, err);
+}
+
+static bool take(struct run *run, struct message *message, struct error *err)
+{
+    if (message->kind == MESSAGE_EVENT && message->event.kind == EVENT_BOUNDARY)
+        return checkpoint_at(run, &message->event, err);
+    if (message->kind == MESSAGE_FAILED && message->event.tag == 0) {
+        *err = *message->error;
+        return false;
+    }
+    struct table *table = table_of_tag(run, message->event.tag);
+    if (!table && message->kind == MESSAGE_CHUNK)
+        run->target->stage_discard(run->ends.target, message->event.text);
+    return !table || ((take_for_table(run, table, message, err) || table_absorb(run, table, err)) &&
+                      rows_keep_within_budget(run, err));
+}
+
+/* One position serves every copy that has been read by now, and `--once`. */
+static bool locate_end(struct run *run, struct error *err)
+{
+    char *position;
+    if (!run->source->locate(run->ends.source, &position, err))
+        return false;
+    for (size_t i = 0; i < run->tables.count; i++)
+        if (run->tables.items[i]->phase == PHASE_READ && !run->tables.items[i]->wait_for)
+            run->tables.items[i]->wait_for = text_copy(position);
+    if (run->engine->options.once && !run->engine->once_position)
+        run->engine->once_position = text_copy(position);
+    reader_cut(run->reader, position);
+    run->unlocated = false;
+    free(position);
+    return true;
+}
+
+static bool ask_for_boundaries(struct run *run, int64_t now_ms, struct error *err)
+{
+    bool due = now_ms >= run->cut_due_ms;
+    bool quiet = run_busy_copies(run) == 0;
+    if (!run->reader)
+        return !(due || quiet) || checkpoint_at(run, NULL, err);
+    if (run->unlocated && (due || quiet)) {
+        run->cut_due_ms = MAX(run->cut_due_ms, now_ms + LOCATED_CUT_MS);
+        return locate_end(run, err);
+    }
+    if (due) {
+        reader_cut(run->reader, NULL);
+        run->cut_due_ms = INT64_MAX;
+        run->cut_asked_ms = now_ms;
+    }
+    return true;
+}
+
+static void show_progress(const struct run *run)
+{
+    ARRAY(struct copy_progress) copies = {0};
+    struct progress progress = {.changes = run->engine->changes,
+                                .behind_us = checkpoint_behind_us(run),
+                                .waiting_on = checkpoint_waiting_on(run)};
+    for (size_t i = 0; i < run->tables.count; i++) {
+        const struct table *table = run->tables.items[i];
+        progress.tables += table->record->state != TABLE_REMOVED;
+        progress.blocked += table->record->state == TABLE_BLOCKED;
+        progress.copying += table_awaits_copy(table) && table->phase < PHASE_READ;
+        if (table->phase == PHASE_READING && job_rows_read(table->job))
+            ARRAY_PUSH(copies, (struct copy_progress){table->name, job_rows_read(table->job), table->estimated_rows});
+    }
+    progress.copies = copies.items;
+    progress.copy_count = copies.count;
+    run->engine->options.show_progress(run->engine->options.self, &progress);
+    free(copies.items);
+}
+
+static bool keep_time(struct run *run, struct timers *timers, struct error *err)
+{
+    struct engine *engine = run->engine;
+    int64_t now_ms = clock_steady_ms();
+    if (latch_is_set(&engine->stop) && timers->give_up_ms == INT64_MAX) {
+        timers->give_up_ms = now_ms + STOP_PATIENCE_MS;
+        run->cut_due_ms = now_ms;
+    }
+    if (now_ms >= timers->give_up_ms || latch_is_set(&engine->abort))
+        return error_set(err, ERROR_CANCELLED, "stopped before a last checkpoint");
+    if (now_ms >= timers->progress_ms) {
+        timers->progress_ms = now_ms + PROGRESS_MS;
+        show_progress(run);
+    }
+    if (now_ms >= timers->requests_ms) {
+        timers->requests_ms = now_ms + REQUEST_POLL_MS;
+        if (!requests_obey(run, err))
+            return false;
+    }
+    /* An interval as long as the heartbeat's should not get two commits. */
+    return ask_for_boundaries(run, now_ms, err) &&
+           (run->done || now_ms < run->committed_ms + HEARTBEAT_MS + REQUEST_POLL_MS || checkpoint_heartbeat(run, err));
+}
+
+bool run_flow(struct run *run, struct error *err)
+{
+    struct engine *engine = run->engine;
+    int64_t now_ms = clock_steady_ms();
+    struct timers timers = {engine->options.show_progress ? now_ms : INT64_MAX,
+                            run->reader ? now_ms + REQUEST_POLL_MS : INT64_MAX, INT64_MAX};
+    run->unlocated = run->unlocated || engine->options.once;
+    /* Until a first boundary, nobody knows how far behind a resumed task is. */
+    if (!engine->options.once)
+        run->cut_due_ms = MIN(run->cut_due_ms, now_ms + REQUEST_POLL_MS);
+
+    bool ok = true;
+    while (ok && !run->done && (ok = keep_time(run, &timers, err)) && !run->done) {
+        int64_t next_ms = MIN(MIN(timers.progress_ms, timers.requests_ms), run->cut_due_ms);
+        struct message *message = inbox_take(&engine->inbox, MIN(next_ms - clock_steady_ms(), REQUEST_POLL_MS));
+        if (message) {
+            ok = take(run, message, err);
+            message_destroy(message);
+        }
+    }
+    return ok;
+}

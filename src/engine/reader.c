@@ -1,0 +1,177 @@
+#include "engine/reader.h"
+
+#include "base/parallel.h"
+
+#define READ_TIMEOUT_MS 1000
+#define KEEP_ALIVE_MS 250
+
+enum command_kind {
+    COMMAND_FOLLOW,
+    COMMAND_UNFOLLOW,
+    COMMAND_CUT,
+    COMMAND_CONFIRM,
+    COMMAND_STOP
+};
+
+struct command {
+    enum command_kind kind;
+    const struct schema *table;
+    char *position;
+    uint64_t tag;
+};
+
+typedef ARRAY(struct command) command_list;
+
+struct reader {
+    const struct source_driver *driver;
+    struct inbox *inbox;
+    struct latch wake;
+    pthread_mutex_t lock;
+    command_list commands; /* under `lock` */
+
+    /* The thread's own, while it runs. */
+    struct source_stream *stream;
+    char *durable;
+    bool stopping;
+    pthread_t thread;
+    bool started;
+};
+
+static void send_command(struct reader *reader, enum command_kind kind, const struct schema *table,
+                         const char *position, uint64_t tag)
+{
+    pthread_mutex_lock(&reader->lock);
+    ARRAY_PUSH(reader->commands, (struct command){kind, table ? schema_retain(table) : NULL, text_copy(position), tag});
+    pthread_mutex_unlock(&reader->lock);
+    latch_set(&reader->wake);
+}
+
+void reader_follow(struct reader *reader, const struct schema *table, const char *after, uint64_t tag)
+{
+    send_command(reader, COMMAND_FOLLOW, table, after, tag);
+}
+
+void reader_unfollow(struct reader *reader, const struct schema *table)
+{
+    send_command(reader, COMMAND_UNFOLLOW, table, NULL, 0);
+}
+
+void reader_cut(struct reader *reader, const char *at_least)
+{
+    send_command(reader, COMMAND_CUT, NULL, at_least, 0);
+}
+
+void reader_confirm(struct reader *reader, const char *durable)
+{
+    send_command(reader, COMMAND_CONFIRM, NULL, durable, 0);
+}
+
+static void free_commands(command_list *commands)
+{
+    for (size_t i = 0; i < commands->count; i++) {
+        schema_release(commands->items[i].table);
+        free(commands->items[i].position);
+    }
+    free(commands->items);
+}
+
+static bool obey(struct reader *reader, const struct command *command, struct error *err)
+{
+    switch (command->kind) {
+    case COMMAND_FOLLOW:
+        reader->driver->follow(reader->stream, command->table, command->position, command->tag);
+        inbox_post(reader->inbox, message_create(MESSAGE_FOLLOWED, command->tag));
+        break;
+    case COMMAND_UNFOLLOW:
+        reader->driver->unfollow(reader->stream, command->table);
+        break;
+    case COMMAND_CUT:
+        reader->driver->cut(reader->stream, command->position);
+        break;
+    case COMMAND_CONFIRM:
+        text_replace(&reader->durable, command->position);
+        return reader->driver->confirm(reader->stream, reader->durable, err);
+    case COMMAND_STOP:
+        reader->stopping = true;
+        break;
+    }
+    return true;
+}
+
+static bool obey_commands(struct reader *reader, struct error *err)
+{
+    if (!latch_is_set(&reader->wake))
+        return true;
+    latch_clear(&reader->wake);
+    pthread_mutex_lock(&reader->lock);
+    command_list commands = reader->commands;
+    reader->commands = (command_list){0};
+    pthread_mutex_unlock(&reader->lock);
+
+    bool ok = true;
+    for (size_t i = 0; ok && i < commands.count; i++)
+        ok = obey(reader, &commands.items[i], err);
+    free_commands(&commands);
+    return ok;
+}
+
+static bool read_once(struct reader *reader, struct error *err)
+{
+    if (!inbox_await_room(reader->inbox, KEEP_ALIVE_MS))
+        return reader->driver->confirm(reader->stream, reader->durable, err);
+    struct message *message = message_create(MESSAGE_EVENT, 0);
+    bool ok = reader->driver->read(reader->stream, &reader->wake, READ_TIMEOUT_MS, &message->event, err);
+    if (ok && message->event.kind != EVENT_IDLE)
+        inbox_post(reader->inbox, message);
+    else
+        message_destroy(message);
+    return ok;
+}
+
+static void *run_reader(void *self)
+{
+    struct reader *reader = self;
+    struct error err;
+    bool ok = true;
+    while (ok && !reader->stopping)
+        ok = obey_commands(reader, &err) && (reader->stopping || read_once(reader, &err));
+    if (!ok)
+        inbox_post(reader->inbox, message_of_failure(0, &err));
+    return NULL;
+}
+
+bool reader_open(const struct source_driver *driver, const struct source_config *config, const char *from,
+                 const struct latch *cancel, struct inbox *inbox, struct reader **opened, struct error *err)
+{
+    struct reader *reader = memory_alloc(sizeof *reader);
+    *reader = (struct reader){
+        .driver = driver, .inbox = inbox, .lock = PTHREAD_MUTEX_INITIALIZER, .durable = text_copy(from)};
+    if (!latch_open(&reader->wake, err) || !driver->stream_open(config, from, cancel, &reader->stream, err)) {
+        reader_destroy(reader);
+        return false;
+    }
+    *opened = reader;
+    return true;
+}
+
+bool reader_start(struct reader *reader, struct error *err)
+{
+    reader->started = thread_start(&reader->thread, "stream", run_reader, reader, err);
+    return reader->started;
+}
+
+void reader_destroy(struct reader *reader)
+{
+    if (!reader)
+        return;
+    if (reader->started) {
+        send_command(reader, COMMAND_STOP, NULL, NULL, 0);
+        pthread_join(reader->thread, NULL);
+    }
+    if (reader->stream)
+        reader->driver->stream_close(reader->stream);
+    free_commands(&reader->commands);
+    latch_close(&reader->wake);
+    free(reader->durable);
+    free(reader);
+}

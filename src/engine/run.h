@@ -1,0 +1,103 @@
+/*
+ * The state of the engine's thread. A run is one attempt at a task, from the stored state to the first failure, and
+ * nothing of it outlives that: a restart after a failure and a start after a crash are the same code.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "engine/copier.h"
+#include "engine/ends.h"
+#include "engine/engine.h"
+#include "engine/reader.h"
+
+struct engine {
+    const struct task *task;
+    struct engine_options options;
+    struct owner self;
+    struct inbox inbox;
+    struct latch stop;   /* end after a checkpoint */
+    struct latch abort;  /* end now */
+    atomic_bool flowing; /* a run is far enough to make that checkpoint */
+
+    bool claimed;      /* this process has owned the task */
+    unsigned failures; /* in a row, with no checkpoint between */
+    int64_t changes;
+    char *once_position;
+};
+
+/* A copy goes through these in order. From FOLLOWING to READ, the table's changes are held. */
+enum phase {
+    PHASE_IDLE,      /* not followed: blocked, removed, or waiting for the next survey */
+    PHASE_PREPARING, /* a worker gets it logged */
+    PHASE_FOLLOWING, /* until the stream confirms that it follows the table */
+    PHASE_READING,   /* workers read its chunks */
+    PHASE_READ,      /* until the stream has passed the end of the reading */
+    PHASE_REPLAYED,  /* chunks and held changes are in the target's hands, and go out with the next commit */
+    PHASE_LIVE,
+    PHASE_COUNT,
+};
+
+struct table {
+    struct table_record *record;
+    char *name;
+    enum phase phase;
+    uint64_t tag; /* changes with each attempt, so that what an earlier one still sends is dropped */
+    const struct schema *followed;
+    struct target_table *target;
+    char *published_copy; /* the id of the copy that its committed rows began with */
+    char *wait_for;       /* a position that the stream must pass before the table is published */
+    size_t buffered;      /* bytes that the target holds for it */
+    bool rows_changed, record_changed;
+    bool may_resume; /* as the record describes it; only until the first survey */
+    bool may_retry;  /* although it is blocked */
+    bool excluded;
+
+    /* While it is copied. */
+    struct job *job;
+    char *snapshot;
+    size_t chunks_left;
+    int64_t estimated_rows;
+    struct buffer held; /* changes that are in no parcel yet */
+
+    /* Keys whose stored rows may be newer than the stream; see rows.c. */
+    struct map fetched;
+    bool distrust_all;
+};
+
+struct run {
+    struct engine *engine;
+    const struct task *task;
+    const struct source_driver *source;
+    const struct target_driver *target;
+    struct ends ends;
+    struct record_header *header;
+    struct reader *reader; /* NULL for a task that reads no log */
+    struct copier *copier;
+    char *snapshot; /* that such a task reads all tables in */
+
+    ARRAY(struct table *) tables; /* by number */
+    struct map by_name;
+    size_t in_phase[PHASE_COUNT];
+    uint32_t attempts;
+    size_t buffered; /* bytes, in the target's buffers and held */
+
+    struct record_changes changes;
+    text_list spent_parcels, spent_chunks; /* deleted once the record no longer names them */
+    bool begin_empty;                      /* tables found by the first survey are not read */
+    bool unlocated;                        /* a copy has been read, and has no position to wait for yet */
+    int64_t cut_due_ms, committed_ms;
+    int64_t cut_asked_ms;     /* when a boundary was asked for that has not come, or 0 */
+    int64_t stream_behind_us; /* as of the last boundary */
+    int64_t uncommitted_since_us;
+    bool done;
+};
+
+static inline size_t run_busy_copies(const struct run *run)
+{
+    return run->in_phase[PHASE_PREPARING] + run->in_phase[PHASE_FOLLOWING] + run->in_phase[PHASE_READING];
+}
+
+static inline bool table_awaits_copy(const struct table *table)
+{
+    return table->record->state == TABLE_COPYING || table->record->state == TABLE_STALE;
+}

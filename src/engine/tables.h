@@ -1,0 +1,34 @@
+/* The life of a table in a run: its copy, step by step, and the ways in which it ends. */
+#pragma once
+
+#include "engine/run.h"
+
+/* Makes a table of each in the record. */
+void tables_load(struct run *run);
+void tables_free(struct run *run);
+struct table *table_find(const struct run *run, const char *space, const char *name);
+struct table *table_add(struct run *run, const struct schema *schema);
+/* NULL if the attempt that had this tag has ended. */
+struct table *table_of_tag(const struct run *run, uint64_t tag);
+
+void table_set_schema(struct table *table, const struct schema *schema);
+void table_set_phase(struct run *run, struct table *table, enum phase phase);
+
+/* These drop all that is uncommitted, so readers keep the last good state. */
+void table_copy_again(struct run *run, struct table *table, const char *reason);
+void table_block(struct run *run, struct table *table, const char *reason);
+void table_remove(struct run *run, struct table *table);
+/* Does the one of those that `err` calls for, and returns true; or returns false if the whole run has failed. */
+bool table_absorb(struct run *run, struct table *table, struct error *err);
+
+/* Starts a copy of an idle table. */
+bool table_begin_copy(struct run *run, struct table *table, struct error *err);
+/* Carries on from the record, as far as the target agrees with it. Fails with ERROR_STALE otherwise. */
+bool table_resume(struct run *run, struct table *table, struct error *err);
+/* Takes the next step of its copy, with what a worker or the stream has sent. */
+bool table_advance(struct run *run, struct table *table, struct message *message, struct error *err);
+
+/* The mark that commits the table at `position`, which the caller frees. */
+char *table_mark(const struct table *table, const char *position);
+/* Brings the table's record to what the next commit makes true. */
+void table_record_publication(struct run *run, struct table *table, const char *position);

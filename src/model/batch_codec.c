@@ -1,0 +1,74 @@
+#include "model/batch_codec.h"
+
+static void encode_column(const struct column *column, struct buffer *out)
+{
+    buffer_append(out, column->cells, column->count);
+    if (column->width) {
+        buffer_append(out, column->slots, (size_t)column->count * column->width);
+        return;
+    }
+    buffer_append(out, column->offsets + 1, column->count * sizeof *column->offsets);
+    if (column->child)
+        encode_column(column->child, out);
+    else
+        buffer_append(out, column->heap.data, column->offsets[column->count]);
+}
+
+void batch_encode(const struct batch *batch, struct buffer *out)
+{
+    buffer_le32(out, batch->rows);
+    buffer_append(out, batch->ops, batch->rows);
+    buffer_append(out, batch->transactions, batch->rows * sizeof *batch->transactions);
+    for (uint32_t i = 0; i < batch->schema->field_count; i++)
+        encode_column(&batch->columns[i], out);
+}
+
+static bool take(struct cursor *in, void *into, size_t size)
+{
+    struct bytes bytes = cursor_bytes(in, size);
+    if (bytes.size)
+        memcpy(into, bytes.data, bytes.size);
+    return !in->failed;
+}
+
+static bool decode_column(struct cursor *in, struct column *column, uint32_t count)
+{
+    if (count > cursor_left(in))
+        return false;
+    column_reserve(column, count);
+    if (!take(in, column->cells, count))
+        return false;
+    column->count = count;
+    for (uint32_t i = 0; i < count; i++) {
+        if (column->cells[i] > CELL_ABSENT)
+            return false;
+        column->null_count += column->cells[i] == CELL_NULL;
+        column->absent_count += column->cells[i] == CELL_ABSENT;
+    }
+    if (column->width)
+        return take(in, column->slots, (size_t)count * column->width);
+
+    if (!take(in, column->offsets + 1, count * sizeof *column->offsets))
+        return false;
+    for (uint32_t i = 0; i < count; i++)
+        if (column->offsets[i] > column->offsets[i + 1])
+            return false;
+    if (column->child)
+        return decode_column(in, column->child, column->offsets[count]);
+    struct bytes content = cursor_bytes(in, column->offsets[count]);
+    buffer_append(&column->heap, content.data, content.size);
+    return !in->failed;
+}
+
+bool batch_decode(struct cursor *in, struct batch *batch)
+{
+    uint32_t rows = cursor_le32(in);
+    if (rows > cursor_left(in))
+        return false;
+    batch_grow(batch, rows);
+    batch->rows = rows;
+    bool ok = take(in, batch->ops, rows) && take(in, batch->transactions, rows * sizeof *batch->transactions);
+    for (uint32_t i = 0; ok && i < batch->schema->field_count; i++)
+        ok = decode_column(in, &batch->columns[i], rows);
+    return ok;
+}

@@ -1,0 +1,32 @@
+/*
+ * Keys as evenly spread numbers. A key of up to 64 bits is mixed invertibly, so it never collides; any other is a
+ * 128-bit hash. A table without a key is keyed by its whole row.
+ */
+#pragma once
+
+#include "model/batch.h"
+
+/* A key and the place of its row. For a narrow key `low` is 0, so stored forms leave it out. */
+struct key_entry {
+    uint64_t high;
+    uint32_t file, row;
+    uint64_t low;
+};
+
+bool key_is_narrow(const struct schema *schema);
+
+/* Fills an entry for each row, numbered from `first_row`. An unguessable `seed` keeps users from forging collisions. */
+void key_entries(const struct batch *batch, uint64_t seed, uint32_t first_row, struct key_entry *entries);
+
+/* Sorts by key in linear time. Entries with one key keep their order. */
+void key_sort(struct key_entry *entries, size_t count);
+
+static inline bool key_equal(const struct key_entry *a, const struct key_entry *b)
+{
+    return a->high == b->high && a->low == b->low;
+}
+
+static inline bool key_less(const struct key_entry *a, const struct key_entry *b)
+{
+    return a->high != b->high ? a->high < b->high : a->low < b->low;
+}

@@ -1,0 +1,87 @@
+#include "target/lake/changes.h"
+
+#include "target/lake/completion.h"
+
+void lake_write(struct target_table *table, const struct batch *batch)
+{
+    if (!table->buffer)
+        table->buffer = batch_create(batch->schema);
+    batch_append(table->buffer, batch, 0, batch->rows);
+}
+
+size_t lake_buffered(const struct target_table *table)
+{
+    /* Folding takes two key entries a row, which in a narrow table is more than the row. */
+    return table->buffer ? batch_memory(table->buffer) + table->buffer->rows * 2 * sizeof(struct key_entry) : 0;
+}
+
+static bool write_rows(struct output *output, const struct batch *from, const uint32_t *rows, uint32_t count,
+                       struct error *err)
+{
+    size_t fitting = (size_t)from->rows * BATCH_BYTES / batch_memory(from);
+    uint32_t step = (uint32_t)MAX(MIN(fitting, BATCH_ROWS), 1);
+    struct batch *part = batch_create(from->schema);
+    bool ok = true;
+    for (uint32_t done = 0; ok && done < count; done += step) {
+        batch_clear(part);
+        batch_gather(part, from, rows + done, MIN(count - done, step));
+        ok = output_write(output, part, err);
+    }
+    batch_destroy(part);
+    return ok;
+}
+
+static void drop_dead_files(struct target_table *table)
+{
+    for (size_t i = table->files.files.count; i-- > 0;) {
+        struct lake_file *file = table->files.files.items[i];
+        if (file->newly_dead && lake_file_live_rows(file) == 0) {
+            key_index_forget(&table->index, file);
+            file_set_drop(&table->files, i);
+        }
+    }
+}
+
+static bool apply(struct target_table *table, const struct batch *changes, struct batch **orphans, struct error *err)
+{
+    struct fold fold;
+    fold_batch(changes, table->cache.seed, &fold);
+    struct stored_row *stored = fold.previous ? memory_zeroed(fold.key_count, sizeof *stored) : NULL;
+    key_index_kill(&table->index, fold.keys, fold.key_count, stored);
+
+    struct output output = {.table = table};
+    bool ok = (!stored || complete_rows(&output, changes, &fold, stored, orphans, err)) &&
+              write_rows(&output, changes, fold.survivors, fold.survivor_count, err) && output_finish(&output, err);
+    if (ok) {
+        for (size_t i = 0; i < output.files.count; i++)
+            key_index_add(&table->index, output.files.items[i].run,
+                          file_set_add(&table->files, output.files.items[i].data));
+        output.files.count = 0;
+    }
+    output_free(&output);
+    free(stored);
+    fold_free(&fold);
+    return ok;
+}
+
+bool lake_flush(struct target_table *table, struct batch **orphans, struct error *err)
+{
+    struct batch *changes = table->buffer;
+    *orphans = table->buffer = NULL;
+    if (!changes)
+        return true;
+    bool ok =
+        file_set_load(&table->files, table->iceberg, err) &&
+        key_index_open(&table->index, &table->cache, &table->files, table->layout.schema, table->lake->storage, err) &&
+        apply(table, changes, orphans, err);
+    batch_destroy(changes);
+    if (ok) {
+        drop_dead_files(table);
+        ok = key_index_merge(&table->index, &table->cache, err);
+    }
+    if (!ok) {
+        batch_destroy(*orphans);
+        *orphans = NULL;
+    }
+    return ok;
+}

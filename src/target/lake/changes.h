@@ -1,0 +1,8 @@
+/* Turns buffered changes into position deletes and new data files. See target/target.h for each call. */
+#pragma once
+
+#include "target/target.h"
+
+void lake_write(struct target_table *table, const struct batch *batch);
+size_t lake_buffered(const struct target_table *table);
+bool lake_flush(struct target_table *table, struct batch **orphans, struct error *err);

@@ -1,0 +1,64 @@
+#include "target/lake/output.h"
+
+#define FILE_ROWS (1U << 20)
+#define FILE_BYTES (128 * MIB)
+
+/* A file's keys are sorted in memory, which takes twice their size. They get twice what its pages do. */
+static size_t file_rows(const struct output *output)
+{
+    return MIN(FILE_ROWS, output->table->lake->config->writer_memory / sizeof(struct key_entry));
+}
+
+bool output_write(struct output *output, const struct batch *batch, struct error *err)
+{
+    const struct target_table *table = output->table;
+    if (batch->rows == 0)
+        return true;
+    if (!output->writer && !data_writer_open(table->lake->storage, table->location, table->layout.schema,
+                                             table->lake->config->writer_memory, &output->writer, err))
+        return false;
+    if (!data_writer_write(output->writer, batch, err))
+        return false;
+
+    size_t count = output->keys.count + batch->rows;
+    if (count > output->keys.capacity) {
+        output->keys.capacity = count * 2;
+        output->keys.items = memory_resize(output->keys.items, output->keys.capacity, sizeof *output->keys.items);
+    }
+    key_entries(batch, table->cache.seed, (uint32_t)output->keys.count, output->keys.items + output->keys.count);
+    output->keys.count = count;
+    return (count < file_rows(output) && data_writer_size(output->writer) < (int64_t)FILE_BYTES) ||
+           output_finish(output, err);
+}
+
+bool output_finish(struct output *output, struct error *err)
+{
+    struct data_writer *writer = output->writer;
+    struct output_file file;
+    output->writer = NULL;
+    if (!writer)
+        return true;
+    if (!data_writer_finish(writer, &file.data, err))
+        return false;
+    if (!key_run_build(&output->table->cache, output->keys.items, output->keys.count, file.data->path, &file.run,
+                       err)) {
+        discard_file(output->table->lake->storage, file.data->path);
+        data_file_release(file.data);
+        return false;
+    }
+    output->keys.count = 0;
+    ARRAY_PUSH(output->files, file);
+    return true;
+}
+
+void output_free(struct output *output)
+{
+    data_writer_abandon(output->writer);
+    for (size_t i = 0; i < output->files.count; i++) {
+        discard_file(output->table->lake->storage, output->files.items[i].data->path);
+        data_file_release(output->files.items[i].data);
+        key_run_remove(output->files.items[i].run);
+    }
+    free(output->files.items);
+    free(output->keys.items);
+}

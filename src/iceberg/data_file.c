@@ -1,0 +1,94 @@
+#include "iceberg/data_file.h"
+
+#include <ctype.h>
+#include <sodium.h>
+
+#include "iceberg/metrics.h"
+
+#define BASE64 sodium_base64_VARIANT_ORIGINAL
+
+/* A file and all that it points to, in one allocation. */
+struct whole_file {
+    struct data_file file;
+    struct file_metrics metrics;
+    char texts[];
+};
+
+static char *place(char **at, struct bytes bytes)
+{
+    char *start = *at;
+    if (bytes.size)
+        memcpy(start, bytes.data, bytes.size);
+    start[bytes.size] = 0;
+    *at += bytes.size + 1;
+    return start;
+}
+
+const struct data_file *data_file_create(struct bytes path, enum file_content content, int64_t rows, int64_t size,
+                                         struct bytes format, struct bytes encoded_metrics)
+{
+    struct whole_file *whole = memory_alloc(sizeof *whole + path.size + format.size + encoded_metrics.size + 3);
+    char *at = whole->texts;
+    char *upper_format = place(&at, format);
+    for (char *letter = upper_format; *letter; letter++)
+        *letter = (char)toupper((unsigned char)*letter);
+    whole->metrics = (struct file_metrics){upper_format, bytes_of(place(&at, encoded_metrics), encoded_metrics.size)};
+    whole->file = (struct data_file){place(&at, path), content, rows, size, &whole->metrics};
+    atomic_init(&whole->file.references, 1);
+    return &whole->file;
+}
+
+const struct data_file *data_file_retain(const struct data_file *file)
+{
+    ((struct data_file *)file)->references++;
+    return file;
+}
+
+void data_file_release(const struct data_file *file)
+{
+    struct data_file *owned = (struct data_file *)file;
+    if (owned && --owned->references == 0)
+        free(owned);
+}
+
+void data_file_list_clear(data_file_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        data_file_release(list->items[i]);
+    free(list->items);
+    *list = (data_file_list){0};
+}
+
+json_t *data_file_to_json(const struct data_file *file)
+{
+    struct bytes encoded = file->metrics->encoded;
+    size_t size = sodium_base64_encoded_len(encoded.size, BASE64);
+    char *metrics = sodium_bin2base64(memory_alloc(size), size, encoded.data, encoded.size, BASE64);
+    json_t *json = json_pack("{ss si ss sI sI ss}", "path", file->path, "content", (int)file->content, "format",
+                             file->metrics->format, "rows", (json_int_t)file->rows, "size", (json_int_t)file->size,
+                             "metrics", metrics);
+    free(metrics);
+    return json;
+}
+
+bool data_file_from_json(const json_t *json, const struct data_file **file, struct error *err)
+{
+    const char *path;
+    const char *format;
+    const char *metrics;
+    json_int_t content;
+    json_int_t rows;
+    json_int_t size;
+    struct buffer encoded = {0};
+    bool ok = json_unpack((json_t *)json, "{ss sI ss sI sI ss}", "path", &path, "content", &content, "format", &format,
+                          "rows", &rows, "size", &size, "metrics", &metrics) == 0 &&
+              content >= CONTENT_DATA && content <= CONTENT_EQUALITY_DELETES && rows >= 0 && size >= 0 &&
+              sodium_base642bin(buffer_reserve(&encoded, strlen(metrics)), strlen(metrics), metrics, strlen(metrics),
+                                NULL, &encoded.size, NULL, BASE64) == 0 &&
+              metrics_are_well_formed(buffer_bytes(&encoded));
+    if (ok)
+        *file = data_file_create(bytes_of_text(path), (enum file_content)content, rows, size, bytes_of_text(format),
+                                 buffer_bytes(&encoded));
+    buffer_free(&encoded);
+    return ok || error_set(err, ERROR_FAILED, "the stored description of a data file is damaged");
+}

@@ -1,0 +1,132 @@
+#include "iceberg/garbage.h"
+
+#include "base/map.h"
+#include "iceberg/manifest.h"
+
+struct collection {
+    struct storage *storage;
+    struct manifest_list kept;
+    struct map seen;           /* manifest lists and manifests */
+    manifest_entries suspects; /* the files of the manifests that only expired snapshots use */
+    struct map unused;         /* those of them that no kept manifest has shown yet */
+    text_list manifests;       /* unused ones, and their lists */
+};
+
+/* Engines spell one local file as file:///x, file:/x or /x. */
+static struct bytes identity(const char *uri)
+{
+    const char *path = storage_local_path(uri);
+    return bytes_of_text(path ? path : uri);
+}
+
+/* A path with "." or ".." or an empty part could be anywhere, or be another spelling of a file in use. */
+static bool is_inside(const char *location, const char *uri)
+{
+    struct bytes folder = identity(location);
+    const char *path = (const char *)identity(uri).data;
+    if (!text_starts_with(path, (const char *)folder.data))
+        return false;
+    const char *rest = path + folder.size;
+    return *rest == '/' && !strstr(rest, "/../") && !strstr(rest, "/./") && !strstr(rest, "//");
+}
+
+bool garbage_remove(struct storage *storage, const char *location, const text_list *uris, struct error *err)
+{
+    bool ok = true;
+    for (size_t i = 0; i < uris->count; i++)
+        if (is_inside(location, uris->items[i]) && !storage_remove(storage, uris->items[i], err))
+            ok = false;
+    return ok;
+}
+
+static bool is_new(struct collection *collection, const char *uri)
+{
+    return !map_put(&collection->seen, identity(uri), collection);
+}
+
+static bool read_kept_list(struct collection *collection, const char *uri, struct error *err)
+{
+    struct manifest_list list = {0};
+    bool ok = !is_new(collection, uri) || manifest_list_read(collection->storage, uri, &list, err);
+    for (size_t i = 0; ok && i < list.manifests.count; i++)
+        if (is_new(collection, list.manifests.items[i].path))
+            manifest_list_add(&collection->kept, list.manifests.items[i]);
+    manifest_list_free(&list);
+    return ok;
+}
+
+static bool suspect_files(struct collection *collection, const struct manifest *manifest, struct error *err)
+{
+    manifest_entries entries = {0};
+    bool ok = manifest_read(collection->storage, manifest, &entries, err);
+    for (size_t i = 0; ok && i < entries.count; i++) {
+        if (!map_put(&collection->unused, identity(entries.items[i].file->path), collection)) {
+            data_file_retain(entries.items[i].file);
+            ARRAY_PUSH(collection->suspects, entries.items[i]);
+        }
+    }
+    manifest_entries_clear(&entries);
+    ARRAY_PUSH(collection->manifests, text_copy(manifest->path));
+    return ok;
+}
+
+static bool read_expired_list(struct collection *collection, const char *uri, struct error *err)
+{
+    if (!is_new(collection, uri))
+        return true;
+    struct manifest_list list = {0};
+    bool ok = manifest_list_read(collection->storage, uri, &list, err);
+    for (size_t i = 0; ok && i < list.manifests.count; i++)
+        if (is_new(collection, list.manifests.items[i].path))
+            ok = suspect_files(collection, &list.manifests.items[i], err);
+    manifest_list_free(&list);
+    ARRAY_PUSH(collection->manifests, text_copy(uri));
+    return ok;
+}
+
+static bool acquit_kept_files(struct collection *collection, bool linear, struct error *err)
+{
+    /* Unless files have come back, a manifest that was written before a file was added cannot hold it. */
+    int64_t first_sequence = linear ? INT64_MAX : 0;
+    for (size_t i = 0; i < collection->suspects.count; i++)
+        first_sequence = MIN(first_sequence, collection->suspects.items[i].data_sequence);
+
+    bool ok = true;
+    for (size_t i = 0; ok && collection->unused.count && i < collection->kept.manifests.count; i++) {
+        const struct manifest *manifest = &collection->kept.manifests.items[i];
+        manifest_entries entries = {0};
+        ok = manifest->sequence < first_sequence || manifest_read(collection->storage, manifest, &entries, err);
+        for (size_t j = 0; j < entries.count; j++)
+            map_put(&collection->unused, identity(entries.items[j].file->path), NULL);
+        manifest_entries_clear(&entries);
+    }
+    return ok;
+}
+
+bool garbage_collect(struct storage *storage, const char *location, const struct expiry *expiry, struct error *err)
+{
+    struct collection collection = {storage};
+    bool ok = true;
+    for (size_t i = 0; ok && i < expiry->witnesses.count; i++)
+        ok = read_kept_list(&collection, expiry->witnesses.items[i], err);
+    for (size_t i = 0; ok && i < expiry->expired.count; i++)
+        ok = read_expired_list(&collection, expiry->expired.items[i], err);
+    ok = ok && acquit_kept_files(&collection, expiry->linear, err);
+
+    text_list files = {0};
+    for (size_t i = 0; i < collection.suspects.count; i++) {
+        const char *path = collection.suspects.items[i].file->path;
+        if (map_get(&collection.unused, identity(path)))
+            ARRAY_PUSH(files, text_copy(path));
+    }
+    ok = ok && garbage_remove(storage, location, &files, err) &&
+         garbage_remove(storage, location, &collection.manifests, err);
+
+    text_list_clear(&files);
+    text_list_clear(&collection.manifests);
+    manifest_entries_clear(&collection.suspects);
+    manifest_list_free(&collection.kept);
+    map_free(&collection.unused);
+    map_free(&collection.seen);
+    return ok;
+}

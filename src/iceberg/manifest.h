@@ -1,0 +1,63 @@
+/* Manifests, which list files, and manifest lists, which list a snapshot's manifests. */
+#pragma once
+
+#include "iceberg/data_file.h"
+
+/* For a sequence number or count that an older writer left out. */
+#define UNKNOWN (-1)
+
+enum entry_status {
+    ENTRY_EXISTING,
+    ENTRY_ADDED,
+    ENTRY_DELETED,
+    ENTRY_STATUS_COUNT,
+};
+
+/* Inherited values are filled in. */
+struct manifest_entry {
+    enum entry_status status;
+    int64_t snapshot_id, data_sequence, file_sequence;
+    const struct data_file *file;
+};
+
+/* Holds a reference to each file. */
+typedef ARRAY(struct manifest_entry) manifest_entries;
+void manifest_entries_clear(manifest_entries *entries);
+
+/* One line of a manifest list. */
+struct manifest {
+    const char *path;
+    int64_t size, spec_id, snapshot_id, sequence, min_sequence;
+    bool holds_deletes;
+    int64_t files[ENTRY_STATUS_COUNT], rows[ENTRY_STATUS_COUNT];
+};
+
+/* Zero it to start. The paths live in `arena`. */
+struct manifest_list {
+    ARRAY(struct manifest) manifests;
+    struct arena arena;
+};
+
+void manifest_list_add(struct manifest_list *list, struct manifest manifest);
+void manifest_list_free(struct manifest_list *list);
+
+/* The snapshot that new manifests and their list are written for. */
+struct manifest_origin {
+    int64_t snapshot_id, parent_id, sequence, schema_id, spec_id;
+    const char *schema_json;
+};
+
+/* Sets the counts and the least sequence number. */
+void manifest_count(struct manifest *manifest, const struct manifest_entry *entries, size_t count);
+
+/* The entries are all data files or all delete files. `*manifest` describes the result, but has no path yet. */
+struct buffer manifest_encode(const struct manifest_origin *origin, const struct manifest_entry *entries, size_t count,
+                              struct manifest *manifest);
+struct buffer manifest_list_encode(const struct manifest_origin *origin, const struct manifest_list *list);
+
+/* These append, also when they fail. Of a manifest they take the live entries, and leave out the deleted ones. */
+bool manifest_decode(struct bytes file, const struct manifest *manifest, manifest_entries *entries, struct error *err);
+bool manifest_read(struct storage *storage, const struct manifest *manifest, manifest_entries *entries,
+                   struct error *err);
+bool manifest_list_decode(struct bytes file, struct manifest_list *list, struct error *err);
+bool manifest_list_read(struct storage *storage, const char *uri, struct manifest_list *list, struct error *err);

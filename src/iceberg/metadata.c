@@ -1,0 +1,278 @@
+#include "iceberg/metadata.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/random.h"
+#include "iceberg/schema_json.h"
+
+#define FORMAT_VERSION 2
+#define NO_PARTITION_FIELD_ID 999 /* they start at 1000 */
+#define PREVIOUS_VERSIONS "write.metadata.previous-versions-max"
+#define DELETE_PREVIOUS "write.metadata.delete-after-commit.enabled"
+#define DEFAULT_PREVIOUS_VERSIONS "10"
+/* Leaves room to count on from any number that we accept. */
+#define LARGEST_NUMBER (INT64_MAX / 2)
+
+static json_t *find_by_id(const json_t *metadata, const char *list_key, const char *id_key, int64_t id)
+{
+    const json_t *list = json_object_get(metadata, list_key);
+    for (size_t i = json_array_size(list); i--;) {
+        json_t *item = json_array_get(list, i);
+        if (json_is_integer(json_object_get(item, id_key)) && json_int_at(item, id_key) == id)
+            return item;
+    }
+    return NULL;
+}
+
+static int64_t greatest(const json_t *metadata, const char *list_key, const char *key, int64_t least)
+{
+    const json_t *list = json_object_get(metadata, list_key);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        int64_t number = json_int_at(json_array_get(list, i), key);
+        least = MAX(least, MIN(number, LARGEST_NUMBER));
+    }
+    return least;
+}
+
+/* Writers spell "none" as null, as -1, or by leaving the member out. */
+static int64_t current_snapshot_id(const json_t *metadata)
+{
+    const json_t *id = json_object_get(metadata, "current-snapshot-id");
+    return id && !json_is_null(id) ? json_integer_value(id) : UNKNOWN;
+}
+
+json_t *metadata_current_snapshot(const json_t *metadata)
+{
+    int64_t id = current_snapshot_id(metadata);
+    return id == UNKNOWN ? NULL : find_by_id(metadata, "snapshots", "snapshot-id", id);
+}
+
+json_t *metadata_current_schema(const json_t *metadata)
+{
+    return find_by_id(metadata, "schemas", "schema-id", json_int_at(metadata, "current-schema-id"));
+}
+
+const char *metadata_property(const json_t *metadata, const char *key)
+{
+    return json_text_at(json_object_get(metadata, "properties"), key);
+}
+
+static bool is_count(const json_t *object, const char *key, int64_t largest)
+{
+    return json_is_integer(json_object_get(object, key)) && (uint64_t)json_int_at(object, key) <= (uint64_t)largest;
+}
+
+/* Takes `empty`, and puts it in place of an optional member that is missing. */
+static bool has_collection(json_t *metadata, const char *key, json_t *empty)
+{
+    const json_t *member = json_object_get(metadata, key);
+    if (!member || json_is_null(member))
+        return json_object_set_new(metadata, key, empty) == 0;
+    bool same = json_typeof(member) == json_typeof(empty);
+    json_decref(empty);
+    return same;
+}
+
+/* The name of the first member that is missing or wrong, or NULL. */
+static const char *find_fault(json_t *metadata)
+{
+    static const struct {
+        const char *key;
+        int64_t largest;
+    } counts[] = {{"last-sequence-number", LARGEST_NUMBER},
+                  {"last-updated-ms", LARGEST_NUMBER},
+                  {"last-column-id", INT32_MAX},
+                  {"current-schema-id", INT32_MAX},
+                  {"default-spec-id", INT32_MAX}};
+    static const struct {
+        const char *key;
+        json_t *(*create)(void);
+    } collections[] = {{"properties", json_object},
+                       {"refs", json_object},
+                       {"snapshots", json_array},
+                       {"snapshot-log", json_array},
+                       {"metadata-log", json_array}};
+
+    if (!json_text_at(metadata, "location"))
+        return "location";
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        if (!is_count(metadata, counts[i].key, counts[i].largest))
+            return counts[i].key;
+    for (size_t i = 0; i < COUNT_OF(collections); i++)
+        if (!has_collection(metadata, collections[i].key, collections[i].create()))
+            return collections[i].key;
+    if (!json_is_array(json_object_get(metadata_current_schema(metadata), "fields")))
+        return "schemas";
+
+    const json_t *snapshots = json_object_get(metadata, "snapshots");
+    for (size_t i = 0; i < json_array_size(snapshots); i++) {
+        const json_t *snapshot = json_array_get(snapshots, i);
+        if (!json_is_integer(json_object_get(snapshot, "snapshot-id")) || !json_text_at(snapshot, "manifest-list") ||
+            !is_count(snapshot, "timestamp-ms", LARGEST_NUMBER) ||
+            json_int_at(snapshot, "sequence-number") > json_int_at(metadata, "last-sequence-number"))
+            return "snapshots";
+    }
+    return current_snapshot_id(metadata) != UNKNOWN && !metadata_current_snapshot(metadata) ? "current-snapshot-id"
+                                                                                            : NULL;
+}
+
+static bool check(json_t *metadata, struct error *err)
+{
+    int64_t version = json_int_at(metadata, "format-version");
+    if (version > 0 && version != FORMAT_VERSION)
+        return error_set(err, ERROR_TABLE, "the table has format version %" PRId64 ", and only version %d is supported",
+                         version, FORMAT_VERSION);
+    const char *fault = version > 0 ? find_fault(metadata) : "format-version";
+    return !fault || error_set(err, ERROR_TABLE, "the metadata is damaged: \"%s\" is missing or wrong", fault);
+}
+
+bool metadata_parse(struct bytes text, json_t **metadata, struct error *err)
+{
+    json_error_t problem;
+    json_t *json = json_loadb(text.size ? (const char *)text.data : "", text.size, 0, &problem);
+    if (!json)
+        return error_set(err, ERROR_TABLE, "the metadata is damaged or compressed: %s", problem.text);
+    if (!check(json, err)) {
+        json_decref(json);
+        return false;
+    }
+    *metadata = json;
+    return true;
+}
+
+json_t *metadata_create(const char *location)
+{
+    /* clang-format off */
+    return json_pack("{si ss ss si si si s[] s[{si s[]}] si si s[{si s[]}] si s{ss ss ss} s{} s[] s[] s[]}",
+                     "format-version", FORMAT_VERSION,
+                     "table-uuid", random_uuid().text,
+                     "location", location,
+                     "last-sequence-number", 0,
+                     "last-updated-ms", 0,
+                     "last-column-id", 0,
+                     "schemas",
+                     "partition-specs", "spec-id", 0, "fields",
+                     "default-spec-id", 0,
+                     "last-partition-id", NO_PARTITION_FIELD_ID,
+                     "sort-orders", "order-id", 0, "fields",
+                     "default-sort-order-id", 0,
+                     "properties", "write.parquet.compression-codec", "zstd",
+                                   PREVIOUS_VERSIONS, DEFAULT_PREVIOUS_VERSIONS,
+                                   DELETE_PREVIOUS, "true",
+                     "refs", "snapshots", "snapshot-log", "metadata-log");
+    /* clang-format on */
+}
+
+bool metadata_check_spec(const json_t *metadata, int64_t spec_id, struct error *err)
+{
+    const json_t *fields = json_object_get(find_by_id(metadata, "partition-specs", "spec-id", spec_id), "fields");
+    if (!json_is_array(fields))
+        return error_set(err, ERROR_TABLE, "the metadata is damaged: it has no partition spec %" PRId64, spec_id);
+    return !json_array_size(fields) ||
+           error_set(err, ERROR_TABLE,
+                     "the table is partitioned, which is not supported. Drop it, or use another name");
+}
+
+bool metadata_read_manifests(const json_t *metadata, struct storage *storage, struct manifest_list *list,
+                             struct error *err)
+{
+    const char *uri = json_text_at(metadata_current_snapshot(metadata), "manifest-list");
+    bool ok = metadata_check_spec(metadata, json_int_at(metadata, "default-spec-id"), err) &&
+              (!uri || manifest_list_read(storage, uri, list, err));
+    for (size_t i = 0; ok && i < list->manifests.count; i++)
+        ok = metadata_check_spec(metadata, list->manifests.items[i].spec_id, err);
+    return ok;
+}
+
+/* Compares only what the row model holds, so that another engine's comments on columns are no change. */
+static bool is_current_schema(const json_t *metadata, const json_t *wanted)
+{
+    const json_t *stored = metadata_current_schema(metadata);
+    const struct schema *schema = NULL;
+    json_t *json = NULL;
+    struct error unsupported;
+    bool same = stored && iceberg_schema_from_json(stored, (struct table_name){"", ""}, &schema, &unsupported) &&
+                iceberg_schema_to_json(schema, &json, &unsupported) && json_equal(json, wanted);
+    schema_release(schema);
+    json_decref(json);
+    return same;
+}
+
+bool metadata_set_schema(json_t *metadata, const struct schema *schema, struct error *err)
+{
+    json_t *json;
+    if (!iceberg_schema_to_json(schema, &json, err))
+        return false;
+    if (!is_current_schema(metadata, json)) {
+        int64_t id = greatest(metadata, "schemas", "schema-id", -1) + 1;
+        int64_t last_id = MAX(json_int_at(metadata, "last-column-id"), iceberg_schema_last_id(schema));
+        json_object_set_new(json, "schema-id", json_integer(id));
+        json_array_append(json_object_get(metadata, "schemas"), json);
+        json_object_set_new(metadata, "current-schema-id", json_integer(id));
+        json_object_set_new(metadata, "last-column-id", json_integer(last_id));
+    }
+    json_decref(json);
+    return true;
+}
+
+bool metadata_set_texts(json_t *object, const struct property *texts, size_t count, struct error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!texts[i].value)
+            json_object_del(object, texts[i].key);
+        else if (json_object_set_new(object, texts[i].key, json_string(texts[i].value)) != 0)
+            return error_set(err, ERROR_TABLE, "the property \"%s\" is not UTF-8", texts[i].key);
+    }
+    return true;
+}
+
+int64_t metadata_next_snapshot_id(const json_t *metadata)
+{
+    for (;;) {
+        int64_t id = (int64_t)(random_u64() >> 1);
+        if (id && !find_by_id(metadata, "snapshots", "snapshot-id", id))
+            return id;
+    }
+}
+
+int64_t metadata_next_time_ms(const json_t *metadata)
+{
+    int64_t last_ms = json_int_at(metadata, "last-updated-ms");
+    last_ms = greatest(metadata, "snapshots", "timestamp-ms", last_ms);
+    last_ms = greatest(metadata, "snapshot-log", "timestamp-ms", last_ms);
+    last_ms = greatest(metadata, "metadata-log", "timestamp-ms", last_ms);
+    int64_t now_ms = clock_wall_us() / 1000;
+    return MAX(now_ms, last_ms + 1);
+}
+
+void metadata_log_previous(json_t *metadata, const char *uri, text_list *dropped)
+{
+    json_t *log = json_object_get(metadata, "metadata-log");
+    json_array_append_new(
+        log, json_pack("{sO ss}", "timestamp-ms", json_object_get(metadata, "last-updated-ms"), "metadata-file", uri));
+    const char *setting = metadata_property(metadata, PREVIOUS_VERSIONS);
+    long kept = strtol(setting ? setting : DEFAULT_PREVIOUS_VERSIONS, NULL, 10);
+    bool deletes = !text_equal(metadata_property(metadata, DELETE_PREVIOUS), "false");
+    while (json_array_size(log) > (size_t)MAX(kept, 1)) {
+        const char *oldest = json_text_at(json_array_get(log, 0), "metadata-file");
+        if (oldest && deletes)
+            ARRAY_PUSH(*dropped, text_copy(oldest));
+        json_array_remove(log, 0);
+    }
+}
+
+void metadata_add_snapshot(json_t *metadata, json_t *snapshot)
+{
+    json_t *id = json_object_get(snapshot, "snapshot-id");
+    json_t *time = json_object_get(snapshot, "timestamp-ms");
+    json_t *refs = json_object_get(metadata, "refs");
+    if (json_object_set(json_object_get(refs, "main"), "snapshot-id", id) != 0)
+        json_object_set_new(refs, "main", json_pack("{sO ss}", "snapshot-id", id, "type", "branch"));
+    json_object_set(metadata, "current-snapshot-id", id);
+    json_object_set(metadata, "last-sequence-number", json_object_get(snapshot, "sequence-number"));
+    json_object_set(metadata, "last-updated-ms", time);
+    json_array_append_new(json_object_get(metadata, "snapshot-log"),
+                          json_pack("{sO sO}", "timestamp-ms", time, "snapshot-id", id));
+    json_array_append_new(json_object_get(metadata, "snapshots"), snapshot);
+}

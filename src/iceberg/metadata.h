@@ -1,0 +1,39 @@
+/*
+ * A table's metadata file. It is edited as JSON, so that members we do not know are carried forward. What
+ * metadata_parse accepts has every member that this layer relies on.
+ */
+#pragma once
+
+#include "base/json.h"
+#include "iceberg/manifest.h"
+#include "iceberg/table.h"
+
+#define METADATA_SUFFIX ".metadata.json"
+
+/* Anything but a sound table of format version 2 is ERROR_TABLE. */
+bool metadata_parse(struct bytes text, json_t **metadata, struct error *err);
+/* A table with no schema or snapshot yet. */
+json_t *metadata_create(const char *location);
+
+/* These are borrowed, and NULL if there is none. */
+json_t *metadata_current_schema(const json_t *metadata);
+json_t *metadata_current_snapshot(const json_t *metadata);
+const char *metadata_property(const json_t *metadata, const char *key);
+
+/* Partitions are ERROR_TABLE. */
+bool metadata_check_spec(const json_t *metadata, int64_t spec_id, struct error *err);
+/* Appends the manifests of the current snapshot, also when it fails. */
+bool metadata_read_manifests(const json_t *metadata, struct storage *storage, struct manifest_list *list,
+                             struct error *err);
+
+bool metadata_set_schema(json_t *metadata, const struct schema *schema, struct error *err);
+/* Sets members of a properties or summary object. A NULL value removes one. */
+bool metadata_set_texts(json_t *object, const struct property *texts, size_t count, struct error *err);
+
+/* An id that no snapshot has, and a time that is later than any in the table, whatever the clock says. */
+int64_t metadata_next_snapshot_id(const json_t *metadata);
+int64_t metadata_next_time_ms(const json_t *metadata);
+/* Logs the file that this metadata came from, and appends those that leave the log to `dropped`. */
+void metadata_log_previous(json_t *metadata, const char *uri, text_list *dropped);
+/* Takes `snapshot`, and makes it the current one. */
+void metadata_add_snapshot(json_t *metadata, json_t *snapshot);

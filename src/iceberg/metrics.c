@@ -1,0 +1,195 @@
+#include "iceberg/metrics.h"
+
+#include "base/cursor.h"
+#include "iceberg/avro_schemas.h"
+#include "iceberg/bounds.h"
+
+/* clang-format off */
+const char metrics_avro_fields[] =
+    OPTIONAL(108, "column_sizes", INT_MAP(117, 118, LONG)) ","
+    OPTIONAL(109, "value_counts", INT_MAP(119, 120, LONG)) ","
+    OPTIONAL(110, "null_value_counts", INT_MAP(121, 122, LONG)) ","
+    OPTIONAL(137, "nan_value_counts", INT_MAP(138, 139, LONG)) ","
+    OPTIONAL(125, "lower_bounds", INT_MAP(126, 127, BYTES)) ","
+    OPTIONAL(128, "upper_bounds", INT_MAP(129, 130, BYTES)) ","
+    OPTIONAL(131, "key_metadata", BYTES) ","
+    OPTIONAL(132, "split_offsets", LIST(133, LONG)) ","
+    OPTIONAL(135, "equality_ids", LIST(136, INT)) ","
+    OPTIONAL(140, "sort_order_id", INT) ","
+    OPTIONAL(143, "referenced_data_file", STRING);
+/* clang-format on */
+
+enum metric {
+    COLUMN_SIZES,
+    VALUE_COUNTS,
+    NULL_COUNTS,
+    NAN_COUNTS,
+    LOWER_BOUNDS,
+    UPPER_BOUNDS,
+    KEY_METADATA,
+    SPLIT_OFFSETS,
+    EQUALITY_IDS,
+    SORT_ORDER,
+    REFERENCED_FILE,
+    METRIC_COUNT,
+};
+
+static const struct layout {
+    int32_t id;
+    enum avro_kind kind; /* of the value, or of each */
+    bool repeated;
+    int32_t key_id; /* of a map, whose values have the next id; else 0 */
+} layouts[METRIC_COUNT] = {
+    [COLUMN_SIZES] = {108, AVRO_NUMBER, true, 117},
+    [VALUE_COUNTS] = {109, AVRO_NUMBER, true, 119},
+    [NULL_COUNTS] = {110, AVRO_NUMBER, true, 121},
+    [NAN_COUNTS] = {137, AVRO_NUMBER, true, 138},
+    [LOWER_BOUNDS] = {125, AVRO_BYTES, true, 126},
+    [UPPER_BOUNDS] = {128, AVRO_BYTES, true, 129},
+    [KEY_METADATA] = {131, AVRO_BYTES},
+    [SPLIT_OFFSETS] = {132, AVRO_NUMBER, true},
+    [EQUALITY_IDS] = {135, AVRO_NUMBER, true},
+    [SORT_ORDER] = {140, AVRO_NUMBER},
+    [REFERENCED_FILE] = {143, AVRO_BYTES},
+};
+
+/* The values of one metric. With none, it is null. */
+struct values {
+    struct buffer encoded;
+    int64_t count;
+};
+
+static struct buffer *add_value(struct values *values)
+{
+    values->count++;
+    return &values->encoded;
+}
+
+static struct buffer *add_keyed(struct values *values, int64_t field_id)
+{
+    avro_put_long(&values->encoded, field_id);
+    return add_value(values);
+}
+
+static void finish(struct values metrics[METRIC_COUNT], struct buffer *out)
+{
+    for (size_t i = 0; i < METRIC_COUNT; i++) {
+        bool is_array = avro_put_optional(out, metrics[i].count > 0) && layouts[i].repeated;
+        if (is_array)
+            avro_put_long(out, metrics[i].count);
+        buffer_append(out, metrics[i].encoded.data, metrics[i].encoded.size);
+        if (is_array)
+            avro_put_long(out, 0);
+        buffer_free(&metrics[i].encoded);
+    }
+}
+
+static void add_counts(struct values *metrics, const struct schema *schema, const struct parquet_summary *summary)
+{
+    for (uint32_t i = 0; i < schema->field_count; i++) {
+        const struct field *field = &schema->fields[i];
+        const struct parquet_column_summary *column = &summary->columns[i];
+        bool is_list = field->type.kind == TYPE_LIST;
+        avro_put_long(add_keyed(&metrics[COLUMN_SIZES], is_list ? field->element_id : field->id), column->size);
+        if (is_list) /* Parquet counts an empty list as a NULL element */
+            continue;
+        avro_put_long(add_keyed(&metrics[VALUE_COUNTS], field->id), column->value_count);
+        avro_put_long(add_keyed(&metrics[NULL_COUNTS], field->id), column->null_count);
+        if (field->type.kind == TYPE_FLOAT || field->type.kind == TYPE_DOUBLE)
+            avro_put_long(add_keyed(&metrics[NAN_COUNTS], field->id), column->nan_count);
+    }
+    for (size_t i = 0; i < summary->row_group_count; i++)
+        avro_put_long(add_value(&metrics[SPLIT_OFFSETS]), summary->row_group_offsets[i]);
+}
+
+static void add_bounds(struct values *metrics, const struct field *field, const struct parquet_column_summary *column)
+{
+    if (!column->has_bounds || field->type.kind == TYPE_LIST)
+        return;
+    struct buffer bound = {0};
+    bound_lower(field->type, column->lower, &bound);
+    avro_put_bytes(add_keyed(&metrics[LOWER_BOUNDS], field->id), buffer_bytes(&bound));
+    bound.size = 0;
+    if (bound_upper(field->type, column->upper, &bound))
+        avro_put_bytes(add_keyed(&metrics[UPPER_BOUNDS], field->id), buffer_bytes(&bound));
+    buffer_free(&bound);
+}
+
+void metrics_of_data(const struct schema *schema, const struct parquet_summary *summary, struct buffer *out)
+{
+    struct values metrics[METRIC_COUNT] = {0};
+    add_counts(metrics, schema, summary);
+    for (uint32_t i = 0; i < schema->field_count; i++)
+        add_bounds(metrics, &schema->fields[i], &summary->columns[i]);
+    finish(metrics, out);
+}
+
+void metrics_of_deletes(const struct schema *schema, const struct parquet_summary *summary, const char *first_path,
+                        const char *last_path, struct buffer *out)
+{
+    struct values metrics[METRIC_COUNT] = {0};
+    add_counts(metrics, schema, summary);
+    avro_put_text(add_keyed(&metrics[LOWER_BOUNDS], schema->fields[0].id), first_path);
+    avro_put_text(add_keyed(&metrics[UPPER_BOUNDS], schema->fields[0].id), last_path);
+    add_bounds(metrics, &schema->fields[1], &summary->columns[1]);
+    if (text_equal(first_path, last_path))
+        avro_put_text(add_value(&metrics[REFERENCED_FILE]), first_path);
+    finish(metrics, out);
+}
+
+/* Leaves out what has the wrong type, because every metric is optional. */
+static void copy_value(struct values *values, const struct layout *layout, const struct avro_value *item)
+{
+    const struct avro_value *key = avro_field(item, layout->key_id, AVRO_NUMBER);
+    const struct avro_value *value = layout->key_id ? avro_field(item, layout->key_id + 1, layout->kind) : item;
+    if (value->kind != layout->kind || (layout->key_id && key->kind == AVRO_NULL))
+        return;
+    struct buffer *out = layout->key_id ? add_keyed(values, key->number) : add_value(values);
+    if (layout->kind == AVRO_NUMBER)
+        avro_put_long(out, value->number);
+    else
+        avro_put_bytes(out, value->bytes);
+}
+
+void metrics_of_record(const struct avro_value *record, struct buffer *out)
+{
+    struct values metrics[METRIC_COUNT] = {0};
+    for (size_t i = 0; i < METRIC_COUNT; i++) {
+        const struct layout *layout = &layouts[i];
+        const struct avro_value *field = avro_field(record, layout->id, layout->repeated ? AVRO_ARRAY : layout->kind);
+        if (!layout->repeated)
+            copy_value(&metrics[i], layout, field);
+        for (size_t j = 0; j < field->count; j++)
+            copy_value(&metrics[i], layout, &field->items[j]);
+    }
+    finish(metrics, out);
+}
+
+static void skip_metric(struct cursor *cursor, const struct layout *layout)
+{
+    int64_t count = layout->repeated ? cursor_zigzag(cursor) : 1;
+    if (count < 1)
+        cursor_fail(cursor);
+    for (; !cursor->failed && count > 0; count--) {
+        if (layout->key_id)
+            cursor_zigzag(cursor);
+        int64_t number = cursor_zigzag(cursor);
+        if (layout->kind == AVRO_BYTES)
+            cursor_bytes(cursor, (size_t)number);
+    }
+    if (layout->repeated && cursor_zigzag(cursor) != 0)
+        cursor_fail(cursor);
+}
+
+bool metrics_are_well_formed(struct bytes encoded)
+{
+    struct cursor cursor = cursor_over(encoded);
+    for (size_t i = 0; i < METRIC_COUNT; i++) {
+        int64_t branch = cursor_zigzag(&cursor);
+        if (branch == 1)
+            skip_metric(&cursor, &layouts[i]);
+        else if (branch != 0)
+            return false;
+    }
+    return !cursor.failed && !cursor_left(&cursor);
+}

@@ -1,0 +1,11 @@
+/* Turns a change into manifests, a manifest list and the snapshot that names them. */
+#pragma once
+
+#include "iceberg/table.h"
+
+/*
+ * Writes the files under `location`, on top of the current snapshot and in the current schema of `metadata`. Appends
+ * each file that it writes to `written`, also when it fails.
+ */
+bool snapshot_write(struct storage *storage, const char *location, const json_t *metadata,
+                    const struct iceberg_change *change, text_list *written, json_t **snapshot, struct error *err);

@@ -1,0 +1,260 @@
+#include "iceberg/table.h"
+
+#include <sodium.h>
+#include <zstd.h>
+
+#include "iceberg/catalog/driver.h"
+#include "iceberg/handle.h"
+#include "iceberg/history.h"
+#include "iceberg/metadata.h"
+#include "iceberg/schema_json.h"
+
+#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+#define LONGEST_PLAIN_NAME 128
+#define HINT_FILE "%s/metadata/version-hint.text"
+
+static const struct property *copy_texts(struct arena *arena, json_t *object)
+{
+    struct property *texts = arena_alloc(arena, json_object_size(object) + 1, sizeof *texts);
+    size_t count = 0;
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value)
+    {
+        texts[count++] = (struct property){arena_text(arena, key), arena_text(arena, json_string_value(value))};
+    }
+    return texts;
+}
+
+static const char *find_text(const struct property *texts, const char *key)
+{
+    for (; texts && texts->key; texts++)
+        if (text_equal(texts->key, key))
+            return texts->value;
+    return NULL;
+}
+
+struct table_version *table_version_create(const char *uri, struct bytes text, const json_t *metadata)
+{
+    struct table_version *version = memory_zeroed(1, sizeof *version);
+    struct arena *arena = &version->arena;
+    version->uri = arena_text(arena, uri);
+    version->properties = copy_texts(arena, json_object_get(metadata, "properties"));
+    version->summary = copy_texts(arena, json_object_get(metadata_current_snapshot(metadata), "summary"));
+    version->last_field_id = (uint32_t)json_int_at(metadata, "last-column-id");
+    version->text_size = text.size;
+
+    size_t room = ZSTD_compressBound(text.size);
+    void *packed = memory_alloc(room);
+    size_t size = ZSTD_compress(packed, room, text.data, text.size, 1);
+    if (ZSTD_isError(size))
+        abort(); /* only for lack of memory */
+    version->packed = bytes_of(arena_copy(arena, bytes_of(packed, size)), size);
+    free(packed);
+    return version;
+}
+
+void table_version_free(struct table_version *version)
+{
+    if (!version)
+        return;
+    schema_release(version->schema);
+    text_list_clear(&version->lent);
+    arena_free(&version->arena);
+    free(version);
+}
+
+json_t *table_metadata(const struct iceberg_table *table)
+{
+    const struct table_version *version = table->version;
+    if (!version->uri)
+        return metadata_create(table->location);
+    char *text = memory_alloc(version->text_size);
+    size_t size = ZSTD_decompress(text, version->text_size, version->packed.data, version->packed.size);
+    json_t *metadata;
+    struct error err;
+    if (ZSTD_isError(size) || !metadata_parse(bytes_of(text, size), &metadata, &err))
+        abort(); /* only for lack of memory: this text has been parsed or written here before */
+    free(text);
+    return metadata;
+}
+
+static struct iceberg_table *create_handle(struct storage *storage, struct table_name name,
+                                           struct table_version *version)
+{
+    struct iceberg_table *table = memory_zeroed(1, sizeof *table);
+    table->storage = storage;
+    table->name = (struct table_name){arena_text(&table->arena, name.space), arena_text(&table->arena, name.name)};
+    table->version = version;
+    return table;
+}
+
+static bool load_from(struct storage *storage, struct table_name name, const char *uri, struct iceberg_table **table,
+                      struct error *err)
+{
+    struct buffer text = {0};
+    json_t *metadata;
+    bool ok = storage_get(storage, uri, &text, err) &&
+              (metadata_parse(buffer_bytes(&text), &metadata, err) || error_wrap(err, "reading %s", uri));
+    if (ok) {
+        struct bytes location = bytes_of_text(json_text_at(metadata, "location"));
+        while (location.size && location.data[location.size - 1] == '/')
+            location.size--;
+        *table = create_handle(storage, name, table_version_create(uri, buffer_bytes(&text), metadata));
+        (*table)->location = arena_copy(&(*table)->arena, location);
+        json_decref(metadata);
+    }
+    buffer_free(&text);
+    return ok;
+}
+
+bool iceberg_table_load(struct catalog *catalog, struct storage *storage, struct table_name name,
+                        struct iceberg_table **table, struct error *err)
+{
+    char *tried = NULL;
+    bool ok;
+    bool moved;
+    *table = NULL;
+    do { /* a busy writer may have deleted the file that the catalog has just named */
+        char *uri = NULL;
+        ok = catalog->driver->locate(catalog, name, &uri, err) && (!uri || load_from(storage, name, uri, table, err));
+        moved = !ok && uri && err->kind == ERROR_NOT_FOUND && !text_equal(uri, tried);
+        free(tried);
+        tried = uri;
+    } while (moved);
+    free(tried);
+    return ok || error_wrap(err, "loading %s.%s", name.space, name.name);
+}
+
+/* A plain name has no '.', so it never meets a replaced one. */
+static const char *folder_name(struct arena *arena, const char *name)
+{
+    size_t size = strlen(name);
+    if (size && size <= LONGEST_PLAIN_NAME && strspn(name, PLAIN_CHARACTERS) == size)
+        return name;
+    char *likeness = arena_format(arena, "%.40s", size ? name : "_");
+    for (char *at = likeness; *(at += strspn(at, PLAIN_CHARACTERS));)
+        *at = '_';
+    uint8_t hash[crypto_hash_sha256_BYTES];
+    char hex[25];
+    crypto_hash_sha256(hash, (const uint8_t *)name, size);
+    return arena_format(arena, "%s.%s", likeness, sodium_bin2hex(hex, sizeof hex, hash, sizeof hex / 2));
+}
+
+struct iceberg_table *iceberg_table_draft(struct storage *storage, struct table_name name)
+{
+    struct iceberg_table *table = create_handle(storage, name, memory_zeroed(1, sizeof(struct table_version)));
+    const char *space = folder_name(&table->arena, name.space);
+    const char *folder = folder_name(&table->arena, name.name);
+    table->location = arena_format(&table->arena, "%s/%s/%s", storage_root(storage), space, folder);
+    return table;
+}
+
+void iceberg_table_free(struct iceberg_table *table)
+{
+    if (!table)
+        return;
+    table_version_free(table->version);
+    arena_free(&table->arena);
+    free(table);
+}
+
+/* The name of the metadata file without its suffix. */
+static struct bytes hint_of(const struct iceberg_table *table)
+{
+    const char *uri = table->version->uri;
+    const char *name = strrchr(uri, '/') ? strrchr(uri, '/') + 1 : uri;
+    const char *suffix = strstr(name, METADATA_SUFFIX);
+    return bytes_of(name, suffix ? (size_t)(suffix - name) : strlen(name));
+}
+
+bool table_write_hint(const struct iceberg_table *table, struct error *err)
+{
+    char *uri = text_format(HINT_FILE, table->location);
+    bool ok = storage_replace(table->storage, uri, hint_of(table), err);
+    free(uri);
+    return ok;
+}
+
+bool iceberg_table_mend_hint(struct iceberg_table *table, struct error *err)
+{
+    if (!table->version->uri)
+        return true;
+    char *uri = text_format(HINT_FILE, table->location);
+    struct buffer stored = {0};
+    bool right = storage_get(table->storage, uri, &stored, err) && bytes_equal(buffer_bytes(&stored), hint_of(table));
+    buffer_free(&stored);
+    free(uri);
+    return right || table_write_hint(table, err);
+}
+
+const char *iceberg_table_location(const struct iceberg_table *table)
+{
+    return table->location;
+}
+
+const char *iceberg_table_property(const struct iceberg_table *table, const char *key)
+{
+    return find_text(table->version->properties, key);
+}
+
+uint32_t iceberg_table_last_field_id(const struct iceberg_table *table)
+{
+    return table->version->last_field_id;
+}
+
+bool iceberg_table_schema(struct iceberg_table *table, const struct schema **schema, struct error *err)
+{
+    struct table_version *version = table->version;
+    bool ok = true;
+    if (version->uri && !version->schema) {
+        json_t *metadata = table_metadata(table);
+        ok = iceberg_schema_from_json(metadata_current_schema(metadata), table->name, &version->schema, err);
+        json_decref(metadata);
+    }
+    *schema = version->schema;
+    return ok || error_wrap(err, "%s.%s", table->name.space, table->name.name);
+}
+
+static const char *summary_at(const json_t *snapshots, size_t index, const char *key)
+{
+    return json_text_at(json_object_get(json_array_get(snapshots, index), "summary"), key);
+}
+
+static const char *lend(struct table_version *version, const char *text)
+{
+    for (size_t i = 0; i < version->lent.count; i++)
+        if (text_equal(version->lent.items[i], text))
+            return version->lent.items[i];
+    ARRAY_PUSH(version->lent, text_copy(text));
+    return version->lent.items[version->lent.count - 1];
+}
+
+const char *iceberg_table_summary(const struct iceberg_table *table, const char *key, bool *is_current)
+{
+    const char *value = find_text(table->version->summary, key);
+    if (is_current)
+        *is_current = value != NULL;
+    if (value || !table->version->uri)
+        return value;
+    json_t *metadata = table_metadata(table);
+    json_t *lineage = history_lineage(metadata);
+    for (size_t i = 0; !value && i < json_array_size(lineage); i++)
+        if (summary_at(lineage, i, key))
+            value = lend(table->version, summary_at(lineage, i, key));
+    json_decref(lineage);
+    json_decref(metadata);
+    return value;
+}
+
+bool iceberg_table_abandoned(const struct iceberg_table *table, const char *key, const char *value)
+{
+    json_t *metadata = table_metadata(table);
+    json_t *others = history_side_snapshots(metadata);
+    bool found = false;
+    for (size_t i = 0; value && i < json_array_size(others); i++)
+        found = found || text_equal(summary_at(others, i, key), value);
+    json_decref(others);
+    json_decref(metadata);
+    return found;
+}

@@ -1,6 +1,5 @@
 #include "source/postgres/copy.h"
 
-#include "base/cursor.h"
 #include "db/postgres/quote.h"
 #include "model/print.h"
 #include "source/postgres/chunks.h"
@@ -9,6 +8,9 @@
 #define SIGNATURE "PGCOPY\n\377\r\n"
 #define TRAILER 0xFFFF
 #define WAIT_MS 1000
+/* Rows are decoded in groups that stay in the processor's nearest cache. */
+#define GROUP_ROWS 64
+#define GROUP_BYTES (32 * KIB)
 
 struct copying {
     struct source *source;
@@ -21,27 +23,54 @@ struct copying {
 
 /* ---- Receiving ---- */
 
-static bool deliver(struct copying *self, struct decoder *decoder, struct error *err)
+struct receiving {
+    struct decoder decoder;
+    struct sink sink;
+    bool started;
+    struct buffer group; /* rows that wait to be decoded together */
+    size_t sizes[GROUP_ROWS], count;
+};
+
+static bool malformed(struct error *err)
 {
-    if (!decoder->batch || !decoder->batch->rows)
+    return error_set(err, ERROR_FAILED, "PostgreSQL sent a malformed row");
+}
+
+static bool decode_group(struct receiving *self, bool last, struct error *err)
+{
+    struct cursor rows[GROUP_ROWS];
+    struct cursor group = cursor_over(buffer_bytes(&self->group));
+    for (size_t i = 0; i < self->count; i++)
+        rows[i] = cursor_over(cursor_bytes(&group, self->sizes[i]));
+    if (!decode_copy_rows(&self->decoder, rows, self->count))
+        return malformed(err);
+    self->group.size = self->count = 0;
+
+    const struct batch *batch = self->decoder.batch;
+    if (!batch->rows || (!last && batch->rows + GROUP_ROWS <= BATCH_ROWS && !decoder_is_full(&self->decoder)))
         return true;
-    bool ok = self->sink.put(self->sink.self, decoder->batch, err);
-    decoder_clear(decoder);
+    bool ok = self->sink.put(self->sink.self, batch, err);
+    decoder_clear(&self->decoder);
     return ok;
 }
 
 /* The server sends a message for each row. The header is part of the first, and the trailer is one of its own. */
-static bool take_message(struct decoder *decoder, struct bytes message, bool first)
+static bool take_message(struct receiving *self, struct bytes message, struct error *err)
 {
-    if (UNLIKELY(first)) {
+    if (UNLIKELY(!self->started)) {
         struct cursor in = cursor_over(message);
         if (!bytes_equal(cursor_bytes(&in, sizeof SIGNATURE), bytes_of(SIGNATURE, sizeof SIGNATURE)))
-            return false;
+            return malformed(err);
         cursor_be32(&in); /* flags */
         cursor_bytes(&in, cursor_be32(&in));
         message = cursor_bytes(&in, cursor_left(&in));
+        self->started = true;
     }
-    return (message.size == 2 && load_be16(message.data) == TRAILER) || decode_copy_row(decoder, message);
+    if (message.size == 2 && load_be16(message.data) == TRAILER)
+        return true;
+    buffer_append(&self->group, message.data, message.size);
+    self->sizes[self->count++] = message.size;
+    return (self->count < GROUP_ROWS && self->group.size < GROUP_BYTES) || decode_group(self, false, err);
 }
 
 /* Runs the query in `sql` as a COPY. A failure of the sink leaves the rest unread. */
@@ -50,24 +79,16 @@ static bool run_copy(struct copying *self, struct error *err)
     struct pg *pg = &self->source->pg;
     if (!pg_run(pg, err, "COPY (%s) TO STDOUT (FORMAT binary)", buffer_text(&self->sql)))
         return false;
-    struct decoder decoder;
-    decoder_init(&decoder, self->table, &self->state, true);
+    struct receiving receiving = {.sink = self->sink};
+    decoder_init(&receiving.decoder, self->table, &self->state, true);
     bool ok = true;
-    bool first = true;
     struct bytes message;
-    for (enum pg_received got; ok && (got = pg_receive(pg, &message, err)) != PG_ENDED;) {
-        if (got != PG_MESSAGE) {
-            ok = got == PG_DRY && pg_await_messages(pg, NULL, WAIT_MS, err);
-            continue;
-        }
-        if (UNLIKELY(!take_message(&decoder, message, first)))
-            ok = error_set(err, ERROR_FAILED, "PostgreSQL sent a malformed row");
-        else if (UNLIKELY(decoder.batch && decoder_is_full(&decoder)))
-            ok = deliver(self, &decoder, err);
-        first = false;
-    }
-    ok = ok && deliver(self, &decoder, err);
-    decoder_free(&decoder);
+    for (enum pg_received got; ok && (got = pg_receive(pg, &message, err)) != PG_ENDED;)
+        ok = got == PG_MESSAGE ? take_message(&receiving, message, err)
+                               : got == PG_DRY && pg_await_messages(pg, NULL, WAIT_MS, err);
+    ok = ok && decode_group(&receiving, true, err);
+    decoder_free(&receiving.decoder);
+    buffer_free(&receiving.group);
     return ok;
 }
 

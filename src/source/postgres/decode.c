@@ -2,7 +2,6 @@
 
 #include <time.h>
 
-#include "base/cursor.h"
 #include "base/utf8.h"
 #include "source/postgres/spell.h"
 
@@ -25,12 +24,25 @@ enum outcome {
     BAD_TEXT,
 };
 
-#define E16 UINT64_C(10000000000000000)
-static const uint64_t powers_of_ten[] = {
-    1,         10,        100,        1000,        10000,        100000,        1000000,
-    10000000,  100000000, 1000000000, 10000000000, 100000000000, 1000000000000, 10000000000000,
-    E16 / 100, E16 / 10,  E16,        E16 * 10,    E16 * 100,
-};
+static const uint64_t powers_of_ten[] = {1,
+                                         10,
+                                         100,
+                                         1000,
+                                         10000,
+                                         100000,
+                                         1000000,
+                                         10000000,
+                                         100000000,
+                                         1000000000,
+                                         10000000000,
+                                         100000000000,
+                                         1000000000000,
+                                         10000000000000,
+                                         100000000000000,
+                                         1000000000000000,
+                                         10000000000000000,
+                                         100000000000000000,
+                                         1000000000000000000};
 
 static uint128 power_of_ten(int exponent)
 {
@@ -62,6 +74,16 @@ static __attribute__((noinline)) bool scale_wide(const struct numeric *numeric, 
     return sum < power_of_ten(precision);
 }
 
+/* Up to four digits, from the value's last eight bytes. A loop would mispredict its length on most values. */
+HOT uint64_t join_digits(struct bytes value, int count)
+{
+    static const uint64_t masks[] = {0, 0xFFFF, 0xFFFFFFFF, 0xFFFFFFFFFFFF, UINT64_MAX};
+    const uint64_t even = 0x0000FFFF0000FFFF;
+    uint64_t digits = load_be64(value.data + value.size - 8) & masks[count];
+    uint64_t pairs = (digits >> 16 & even) * 10000 + (digits & even);
+    return (pairs >> 32) * 100000000 + (uint32_t)pairs;
+}
+
 HOT enum outcome put_decimal(struct column *column, struct bytes value)
 {
     struct numeric numeric;
@@ -74,10 +96,7 @@ HOT enum outcome put_decimal(struct column *column, struct bytes value)
 
     /* Most values fit 64 bits with three digits to spare, so that one division by a constant ends every case. */
     if (column->width == 8 && shift >= -3 && 4 * numeric.count + shift <= 15) {
-        uint64_t sum = 0;
-        for (size_t i = 0; i < (size_t)numeric.count; i++)
-            sum = sum * 10000 + load_be16(numeric.digits + 2 * i);
-        sum *= powers_of_ten[shift + 3];
+        uint64_t sum = join_digits(value, numeric.count) * powers_of_ten[shift + 3];
         uint64_t unscaled = sum / 1000;
         if (UNLIKELY(unscaled * 1000 != sum || unscaled >= powers_of_ten[precision]))
             return BAD_NUMBER;
@@ -232,6 +251,12 @@ void decode_mark_bad_text(struct batch *batch, uint32_t row, uint32_t column, st
                    valid < text.size ? text.data[valid] : 0);
 }
 
+/* The row that the column is about to get a cell for. */
+static uint32_t next_row(const struct batch *batch, uint32_t column)
+{
+    return batch->columns[column].count;
+}
+
 static void mark_bad_year(struct batch *batch, uint32_t column, struct bytes value)
 {
     int64_t seconds =
@@ -240,7 +265,7 @@ static void mark_bad_year(struct batch *batch, uint32_t column, struct bytes val
     struct tm parts = {0};
     gmtime_r(&since_1970, &parts);
     int year = parts.tm_year + 1900;
-    batch_mark_bad(batch, batch->rows - 1, column,
+    batch_mark_bad(batch, next_row(batch, column), column,
                    "%04d-%02d-%02d%s is outside the years 1 to 9999, which readers take. Correct it in the source, or "
                    "use 'infinity' or '-infinity'",
                    year > 0 ? year : 1 - year, parts.tm_mon + 1, parts.tm_mday, year > 0 ? "" : " BC");
@@ -250,21 +275,21 @@ static void mark_bad_number(struct batch *batch, uint32_t column, struct bytes v
 {
     struct buffer text = {0};
     spell_numeric(&text, value);
-    batch_mark_bad(batch, batch->rows - 1, column,
+    batch_mark_bad(batch, next_row(batch, column), column,
                    "%.*s does not fit %s. Correct it in the source, or make the column a numeric without a precision, "
                    "which is kept as text",
                    SHOWN_BYTES + 2, buffer_text(&text), type_name(batch->columns[column].type).text);
     buffer_free(&text);
 }
 
-/* Makes the last row's cell NULL, whatever part of a list was put. */
+/* Puts a NULL, whatever part of a list was put. */
 static void put_null_instead(struct batch *batch, uint32_t index)
 {
-    column_truncate(&batch->columns[index], batch->rows - 1);
+    column_truncate(&batch->columns[index], next_row(batch, index));
     column_put_empty(&batch->columns[index], CELL_NULL);
 }
 
-/* Counts a stand-in and returns true, or makes the last row's cell a bad one. */
+/* Counts a stand-in and returns true, or puts a bad cell. */
 COLD bool settle(struct batch *batch, uint32_t index, unsigned codec, enum outcome outcome, struct bytes value)
 {
     if (outcome == STAND_IN) {
@@ -276,10 +301,10 @@ COLD bool settle(struct batch *batch, uint32_t index, unsigned codec, enum outco
     else if (outcome == BAD_YEAR)
         mark_bad_year(batch, index, value);
     else if (outcome == BAD_TEXT)
-        decode_mark_bad_text(batch, batch->rows - 1, index,
+        decode_mark_bad_text(batch, next_row(batch, index), index,
                              codec == PG_JSONB ? bytes_of(value.data + 1, value.size - 1) : value);
     else
-        batch_mark_bad(batch, batch->rows - 1, index,
+        batch_mark_bad(batch, next_row(batch, index), index,
                        "the server sent %zu bytes that are no value of the column's type. Write the value again",
                        value.size);
     put_null_instead(batch, index);
@@ -289,11 +314,11 @@ COLD bool settle(struct batch *batch, uint32_t index, unsigned codec, enum outco
 COLD void refuse_shape(struct batch *batch, uint32_t index, uint32_t dimensions, int32_t first)
 {
     if (dimensions > 1)
-        batch_mark_bad(batch, batch->rows - 1, index,
+        batch_mark_bad(batch, next_row(batch, index), index,
                        "an array with more than one dimension is not a list. Flatten it in the source, or store it "
                        "as jsonb");
     else
-        batch_mark_bad(batch, batch->rows - 1, index,
+        batch_mark_bad(batch, next_row(batch, index), index,
                        "an array that starts at index %d, not 1, is not a list. Renumber it in the source by setting "
                        "it to value[:]",
                        first);
@@ -346,23 +371,23 @@ HOT void put_value(struct batch *batch, struct column *column, unsigned codec, s
     }
 }
 
-HOT struct batch *start_row(struct decoder *decoder, enum op op, uint64_t transaction, size_t wire_size)
+static struct batch *open_batch(struct decoder *decoder)
 {
     if (UNLIKELY(!decoder->batch)) {
         decoder->batch = batch_create(decoder->schema);
         batch_grow(decoder->batch, decoder->expected_rows);
     }
-    if (UNLIKELY(decoder->batch->rows % MEASURE_ROWS == 0))
-        decoder->size = batch_memory(decoder->batch);
-    decoder->size += decoder->row_width + wire_size;
-    batch_add_row(decoder->batch, op, transaction);
     return decoder->batch;
 }
 
 void decode_row(struct decoder *decoder, enum op op, uint64_t transaction, const struct wire_value *values,
                 size_t wire_size)
 {
-    struct batch *batch = start_row(decoder, op, transaction, wire_size);
+    struct batch *batch = open_batch(decoder);
+    if (UNLIKELY(batch->rows % MEASURE_ROWS == 0))
+        decoder->size = batch_memory(batch);
+    decoder->size += decoder->row_width + wire_size;
+    batch_add_row(batch, op, transaction);
     struct column *columns = batch->columns;
     const uint8_t *codecs = decoder->codecs;
     for (size_t i = 0, count = decoder->schema->field_count; i < count; i++) {
@@ -373,26 +398,60 @@ void decode_row(struct decoder *decoder, enum op op, uint64_t transaction, const
     }
 }
 
-bool decode_copy_row(struct decoder *decoder, struct bytes row)
+/* Takes the next field of each row. A constant `codec` gives a loop with that type's code alone. */
+HOT bool put_fields(struct batch *batch, uint32_t index, unsigned codec, struct cursor *rows, size_t count)
 {
-    struct cursor in = cursor_over(row);
-    size_t count = decoder->schema->field_count;
-    if (UNLIKELY(cursor_be16(&in) != count))
-        return false;
-    struct batch *batch = start_row(decoder, OP_READ, 0, row.size);
-    struct column *column = batch->columns;
-    for (const uint8_t *codec = decoder->codecs, *end = codec + count; codec < end; codec++, column++) {
-        if (UNLIKELY(cursor_left(&in) < 4))
+    struct column *column = &batch->columns[index];
+    for (struct cursor *row = rows; row < rows + count; row++) {
+        if (UNLIKELY(cursor_left(row) < 4))
             return false;
-        uint32_t size = cursor_be32(&in);
-        if (size <= cursor_left(&in))
-            put_value(batch, column, *codec, cursor_bytes(&in, size));
+        uint32_t size = cursor_be32(row);
+        if (size <= cursor_left(row))
+            put_value(batch, column, codec, cursor_bytes(row, size));
         else if (size == UINT32_MAX)
             column_put_empty(column, CELL_NULL);
         else
             return false;
     }
-    return !in.failed && !cursor_left(&in);
+    return true;
+}
+
+static bool put_column(struct batch *batch, uint32_t index, unsigned codec, struct cursor *rows, size_t count)
+{
+    switch (codec) {
+    case PG_INT2:
+        return put_fields(batch, index, PG_INT2, rows, count);
+    case PG_INT4:
+    case PG_FLOAT4:
+        return put_fields(batch, index, PG_INT4, rows, count);
+    case PG_INT8:
+    case PG_FLOAT8:
+        return put_fields(batch, index, PG_INT8, rows, count);
+    case PG_DECIMAL:
+        return put_fields(batch, index, PG_DECIMAL, rows, count);
+    case PG_TIMESTAMP:
+        return put_fields(batch, index, PG_TIMESTAMP, rows, count);
+    case PG_TEXT:
+        return put_fields(batch, index, PG_TEXT, rows, count);
+    default:
+        return put_fields(batch, index, codec, rows, count);
+    }
+}
+
+bool decode_copy_rows(struct decoder *decoder, struct cursor *rows, size_t count)
+{
+    struct batch *batch = open_batch(decoder);
+    uint32_t field_count = decoder->schema->field_count;
+    bool ok = true;
+    batch_add_read_rows(batch, (uint32_t)count);
+    for (size_t i = 0; i < count; i++)
+        ok &= cursor_be16(&rows[i]) == field_count;
+    for (uint32_t i = 0; ok && i < field_count; i++)
+        ok = put_column(batch, i, decoder->codecs[i], rows, count);
+    for (size_t i = 0; i < count; i++)
+        ok &= !cursor_left(&rows[i]);
+    decoder->size = batch_memory(batch);
+    return ok;
 }
 
 void decoder_init(struct decoder *decoder, const struct schema *schema, const struct table_state *state, bool printed)

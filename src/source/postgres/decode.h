@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/cursor.h"
 #include "source/postgres/state.h"
 
 struct wire_value {
@@ -28,8 +29,8 @@ void decoder_free(struct decoder *decoder);
 /* Adds a row from one value for each field, which took `wire_size` bytes in all. */
 void decode_row(struct decoder *decoder, enum op op, uint64_t transaction, const struct wire_value *values,
                 size_t wire_size);
-/* Adds a row of a binary COPY. After false, which means that it is malformed, the batch is unusable. */
-bool decode_copy_row(struct decoder *decoder, struct bytes row);
+/* Adds rows of a binary COPY, a column at a time. After false, which means a malformed one, the batch is unusable. */
+bool decode_copy_rows(struct decoder *decoder, struct cursor *rows, size_t count);
 
 /* Whether to hand the batch on. One that is not full has room for an update's two rows. */
 static inline bool decoder_is_full(const struct decoder *decoder)

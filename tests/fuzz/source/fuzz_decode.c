@@ -36,7 +36,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     decoder_init(&decoder, schema, &state, true);
     decode_row(&decoder, OP_INSERT, 1, &(struct wire_value){input.data, (uint32_t)input.size}, input.size);
     check_column(&decoder.batch->columns[0], 1);
-    if (decode_copy_row(&decoder, input))
+    struct cursor row = cursor_over(input);
+    if (decode_copy_rows(&decoder, &row, 1))
         check_column(&decoder.batch->columns[0], 2);
     decoder_free(&decoder);
     table_state_free(&state);

@@ -116,7 +116,8 @@ static struct batch *decode_twice(struct wire_column column, struct bytes value)
     wire_number(&row, 1, 2);
     wire_number(&row, value.size, 4);
     buffer_append(&row, value.data, value.size);
-    assert_true(decode_copy_row(&decoder, buffer_bytes(&row)));
+    struct cursor in = cursor_over(buffer_bytes(&row));
+    assert_true(decode_copy_rows(&decoder, &in, 1));
 
     struct batch *batch = decoder_take(&decoder);
     buffer_free(&row);

@@ -41,8 +41,8 @@ need_packages() {
 }
 
 need_build_tools() {
-    need_packages gcc libc6-dev cmake ninja-build pkgconf libjansson-dev libpcre2-dev libpq-dev libroaring-dev \
-        libsodium-dev libsqlite3-dev libxxhash-dev libyaml-dev libzstd-dev zlib1g-dev
+    need_packages gcc libc6-dev cmake ninja-build pkgconf libjansson-dev libmariadb-dev libpcre2-dev libpq-dev \
+        libroaring-dev libsodium-dev libsqlite3-dev libxxhash-dev libyaml-dev libzstd-dev zlib1g-dev
 }
 
 # Debian's package would create and start a system cluster, which nothing here uses.
@@ -58,25 +58,43 @@ need_postgresql() {
     )
 }
 
-# Makes build/postgresql/MAJOR. Without it, the tests that need it say so and are skipped.
-need_conda_postgresql() {
-    local major=$1 link=build/postgresql/$1 prefix=$PWD/build/conda/postgresql-$1 conda
-    [[ ! -x $link/bin/postgres ]] || return 0
-    # A server cannot run as root, and the user that it runs as may not be able to enter root's checkout.
-    ((EUID != 0)) || prefix=/var/cache/calve/postgresql-$major
-    if [[ ! -x $prefix/bin/postgres ]]; then
+# need_conda_server NAME VERSION PROGRAM PACKAGE... makes build/name/VERSION, which has bin/PROGRAM.
+# Without it, the tests that need it say so and are skipped.
+need_conda_server() {
+    local title="$1 $2" folder=${1,,}-$2 link=build/${1,,}/$2 program=bin/$3 conda
+    local prefix=$PWD/build/conda/$folder
+    [[ ! -x $link/$program ]] || return 0
+    # PostgreSQL cannot run as root, and the user that it runs as may not be able to enter root's checkout.
+    ((EUID != 0)) || prefix=/var/cache/calve/$folder
+    if [[ ! -x $prefix/$program ]]; then
         if ! conda=$(command -v micromamba || command -v conda); then
-            echo "PostgreSQL $major needs micromamba or conda on PATH; its tests will be skipped." >&2
+            echo "$title needs micromamba or conda on PATH; its tests will be skipped." >&2
             return
         fi
-        step "Installing PostgreSQL $major from conda-forge"
-        if ! (umask 022 && "$conda" create -q -y -p "$prefix" --override-channels -c conda-forge "postgresql=$major" >&2); then
-            echo "PostgreSQL $major could not be installed; its tests will be skipped." >&2
+        step "Installing $title from conda-forge"
+        if ! (umask 022 && "$conda" create -q -y -p "$prefix" --override-channels -c conda-forge "${@:4}" >&2); then
+            echo "$title could not be installed; its tests will be skipped." >&2
             return
         fi
     fi
-    mkdir -p build/postgresql
+    mkdir -p "${link%/*}"
     ln -sfn "$prefix" "$link"
+}
+
+need_conda_postgresql() {
+    need_conda_server PostgreSQL "$1" postgres "postgresql=$1"
+}
+
+need_conda_mysql() {
+    local -A releases=([5.7]=5.7.20 [8.0]=8.0.33 [8.4]=8.4.2 [9]=9.6.0)
+    local packages=("mysql-server=${releases[$1]}" "mysql-client=${releases[$1]}")
+    [[ $1 != 5.7 ]] || packages=("mysql=${releases[$1]}")
+    need_conda_server MySQL "$1" mysqld "${packages[@]}"
+}
+
+# The core packages have the programs alone: no system service, account or data folder.
+need_mariadb() {
+    need_packages mariadb-server-core mariadb-client-core
 }
 
 # Each of these two keeps a copy of the list that it installed from, and starts afresh when that has changed.

@@ -1,0 +1,112 @@
+#include "lake.h"
+
+#include "iceberg/schema_json.h"
+
+/* The least that a writer may say, with one member replaced or added. */
+static bool parse_with(const char *member, json_t **metadata, struct error *err)
+{
+    char *text = text_format("{\"format-version\":2,\"location\":\"file:///t\",\"last-sequence-number\":1,"
+                             "\"last-updated-ms\":5,\"last-column-id\":0,\"current-schema-id\":0,\"default-spec-id\":0,"
+                             "\"schemas\":[{\"schema-id\":0,\"fields\":[]}],\"snapshots\":[{\"timestamp-ms\":5,"
+                             "\"snapshot-id\":9223372036854775807,\"manifest-list\":\"x\"}],%s}",
+                             member);
+    bool ok = metadata_parse(bytes_of_text(text), metadata, err);
+    free(text);
+    return ok;
+}
+
+static void snapshot_ids_are_exact(void **state)
+{
+    (void)state;
+    struct error err;
+    json_t *metadata;
+    static const char *const none[] = {"\"current-snapshot-id\":-1", "\"current-snapshot-id\":null", "\"refs\":null"};
+    for (size_t i = 0; i < COUNT_OF(none); i++) {
+        assert_ok(parse_with(none[i], &metadata, &err));
+        assert_null(metadata_current_snapshot(metadata));
+        json_decref(metadata);
+    }
+    assert_ok(parse_with("\"current-snapshot-id\":9223372036854775807", &metadata, &err));
+    assert_true(json_int_at(metadata_current_snapshot(metadata), "snapshot-id") == INT64_MAX);
+    for (int i = 0; i < 200; i++)
+        assert_true(metadata_next_snapshot_id(metadata) > 0);
+    json_decref(metadata);
+}
+
+static void damage_is_named(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"\"current-snapshot-id\":9223372036854775808", "too big integer"},
+        {"\"current-snapshot-id\":9223372036854775806", "current-snapshot-id"},
+        {"\"format-version\":3", "format version 3"},
+        {"\"format-version\":\"2\"", "format-version"},
+        {"\"location\":null", "location"},
+        {"\"last-sequence-number\":-1", "last-sequence-number"},
+        {"\"current-schema-id\":1", "schemas"},
+        {"\"properties\":[]", "properties"},
+        {"\"snapshots\":[{\"snapshot-id\":1}]", "snapshots"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct error err;
+        json_t *metadata;
+        assert_error(parse_with(cases[i][0], &metadata, &err), &err, ERROR_TABLE, cases[i][1]);
+    }
+}
+
+static void identifier_fields_are_the_whole_key_or_none(void **state)
+{
+    (void)state;
+    static const struct {
+        struct type type;
+        bool required;
+        size_t identifiers;
+    } cases[] = {{{TYPE_STRING}, true, 2},
+                 {{TYPE_STRING}, false, 0},
+                 {{TYPE_FLOAT}, true, 0},
+                 {{TYPE_DOUBLE}, true, 0},
+                 {{TYPE_LIST, TYPE_INT}, true, 0}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct error err;
+        json_t *json;
+        struct schema *schema = schema_create("", "", 2);
+        schema->fields[0] = (struct field){.id = 1, .name = "a", .type = {TYPE_INT}, .required = true};
+        schema->fields[1] = (struct field){2, 3, "b", .type = cases[i].type, .required = cases[i].required};
+        schema->key[1] = 1;
+        schema->key_count = 2;
+        assert_ok(iceberg_schema_to_json(schema, &json, &err));
+        assert_int_equal(json_array_size(json_object_get(json, "identifier-field-ids")), cases[i].identifiers);
+        json_decref(json);
+        schema_release(schema);
+    }
+}
+
+static void schemas_that_cannot_be_read_are_refused(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"{\"id\":2,\"name\":\"b\",\"type\":\"uuid\"}", "(uuid)"},
+        {"{\"id\":2,\"name\":\"b\",\"type\":{\"type\":\"struct\"}}", "(struct)"},
+        {"{\"id\":1,\"name\":\"b\",\"type\":\"int\"}", "taken"},
+        {"{\"id\":2,\"name\":\"a\",\"type\":\"int\"}", "two columns"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct error err;
+        const struct schema *schema;
+        json_t *json = json_pack("{s[{si ss ss} o]}", "fields", "id", 1, "name", "a", "type", "decimal(9, 2)",
+                                 json_loads(cases[i][0], 0, NULL));
+        assert_error(iceberg_schema_from_json(json, orders, &schema, &err), &err, ERROR_TABLE, cases[i][1]);
+        json_decref(json);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(snapshot_ids_are_exact),
+        cmocka_unit_test(damage_is_named),
+        cmocka_unit_test(identifier_fields_are_the_whole_key_or_none),
+        cmocka_unit_test(schemas_that_cannot_be_read_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

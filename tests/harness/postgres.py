@@ -22,6 +22,7 @@ class PostgresDatabase(Source):
     `options` follow CREATE DATABASE, as "encoding 'LATIN1' locale 'C' template template0".
     """
 
+    kind = "postgresql"
     schema = "public"
 
     def __init__(self, server: PostgresServer, name: str | None = None, options: str = "") -> None:

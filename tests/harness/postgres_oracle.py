@@ -14,7 +14,7 @@ from typing import Any
 
 from psycopg import Connection, sql
 
-from harness.source import Expected
+from harness.source import BadRow, Expected
 from harness.values import TEMPORAL_TYPES, Far, from_epoch, to_epoch
 
 # Text output depends on these.
@@ -28,10 +28,6 @@ MOMENT = re.compile(r"(\d+)-(\d\d)-(\d\d)(?: (\d\d):(\d\d):(\d\d)(?:\.(\d+))?(?:
 
 _libc = ctypes.CDLL(None)
 _libc.strtof.restype = ctypes.c_float
-
-
-class BadRow(Exception):
-    """The table holds a value that its Iceberg column cannot."""
 
 
 @dataclass

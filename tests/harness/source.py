@@ -8,6 +8,10 @@ from typing import Any
 from harness.values import Row, Rows, TableName
 
 
+class BadRow(Exception):
+    """The table holds a value that its Iceberg column cannot."""
+
+
 @dataclass
 class Expected(Rows):
     """What an exact copy of a table holds."""
@@ -17,8 +21,13 @@ class Expected(Rows):
 
 
 class Source(ABC):
+    kind: str  # "postgresql", "mysql" or "mariadb"
     url: str  # for calve, with the password
     schema: str  # where a table with an unqualified name is created
+
+    @abstractmethod
+    def connect(self, autocommit: bool = False) -> Any:
+        """Another session, with `execute`, `commit` and `close`."""
 
     @abstractmethod
     def execute(self, statements: str, parameters: Sequence[Any] | None = None) -> None:

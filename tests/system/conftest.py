@@ -8,15 +8,20 @@ import pytest
 from harness.calve import Calve, Task
 from harness.checkout import Missing
 from harness.lake import Lake
+from harness.mirror import Mirror
+from harness.mysql import MySqlDatabase
+from harness.mysql_server import MySqlServer
 from harness.postgres import PostgresDatabase
 from harness.postgres_server import DEBIAN_MAJOR, PostgresServer, environment_without_libpq_settings
 
 USUAL_MAJORS = [DEBIAN_MAJOR, 18]
 ALL_MAJORS = [14, 15, 16, 17, 18]
+USUAL_MYSQLS = ["mysql8.4", "mysql8.4-gtid", "mariadb"]
+ALL_MYSQLS = [*USUAL_MYSQLS, "mysql5.7-gtid", "mysql8.0", "mysql9-gtid"]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="add the slow tests and every major version of PostgreSQL")
+    parser.addoption("--all", action="store_true", help="add the slow tests and every version of each server")
 
 
 def pytest_configure():
@@ -24,10 +29,28 @@ def pytest_configure():
         del os.environ[name]
 
 
+def mysql_parameters(*wanted, without=None, since=0, slow=False):
+    """The servers whose names hold a wanted text. `since` leaves out older MySQL, but never MariaDB."""
+    return [
+        pytest.param(name, marks=[pytest.mark.slow] if slow or name not in USUAL_MYSQLS else [])
+        for name in ALL_MYSQLS
+        if any(text in name for text in wanted or [""])
+        and not (without and without in name)
+        and (name == "mariadb" or float(name.removeprefix("mysql").removesuffix("-gtid")) >= since)
+    ]
+
+
 def pytest_generate_tests(metafunc):
-    if metafunc.definition.get_closest_marker("every_major"):
+    """`major` is a number for PostgreSQL, and otherwise the name of a MySqlServer."""
+    marker = metafunc.definition.get_closest_marker
+    if mysql := marker("mysql"):
+        metafunc.parametrize("major", mysql_parameters(*mysql.args, **mysql.kwargs))
+    elif marker("every_major") or marker("every_source"):
         majors = ALL_MAJORS if metafunc.config.getoption("--all") else USUAL_MAJORS
-        metafunc.parametrize("major", majors, ids=[f"pg{major}" for major in majors])
+        servers = [pytest.param(n, id=f"pg{n}") for n in (majors if marker("every_major") else [DEBIAN_MAJOR])]
+        if others := marker("every_source"):
+            servers += mysql_parameters(*others.args, **others.kwargs)
+        metafunc.parametrize("major", servers)
 
 
 def pytest_collection_modifyitems(config, items):
@@ -52,6 +75,10 @@ def major(request):
     return marker.args[0] if marker else DEBIAN_MAJOR
 
 
+def new_server(major, **options):
+    return (MySqlServer if isinstance(major, str) else PostgresServer)(major, **options)
+
+
 @pytest.fixture(scope="session")
 def shared_server():
     """Gives the session's server of a major version, starting it on first use."""
@@ -60,7 +87,7 @@ def shared_server():
 
         def server_of(major):
             if major not in servers:
-                servers[major] = stack.enter_context(PostgresServer(major))
+                servers[major] = stack.enter_context(new_server(major))
             return servers[major]
 
         yield server_of
@@ -70,17 +97,17 @@ def shared_server():
 def server(request, major, shared_server):
     marker = request.node.get_closest_marker("own_server")
     with ExitStack() as stack:
-        server = stack.enter_context(PostgresServer(major, **marker.kwargs)) if marker else shared_server(major)
+        server = stack.enter_context(new_server(major, **marker.kwargs)) if marker else shared_server(major)
         start = server.log.stat().st_size
         yield server
         with server.log.open("rb") as log:
             log.seek(start)
-            print(f"PostgreSQL's log:\n{log.read()[-5000:].decode(errors='replace')}")
+            print(f"The server's log:\n{log.read()[-5000:].decode(errors='replace')}")
 
 
 @pytest.fixture
 def source(server):
-    with PostgresDatabase(server) as database:
+    with (MySqlDatabase if isinstance(server, MySqlServer) else PostgresDatabase)(server) as database:
         yield database
 
 
@@ -101,3 +128,8 @@ def calve(tmp_path):
 @pytest.fixture
 def task(source, calve, lake):
     return Task(calve, source.url, lake.path)
+
+
+@pytest.fixture
+def mirror(source, task, lake):
+    return Mirror(source, task, lake)

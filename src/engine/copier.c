@@ -185,6 +185,11 @@ static bool host_snapshot(struct worker *worker, struct job *job, struct error *
         ok = read_chunk(worker, job, index, err);
         pthread_mutex_lock(&copier->lock);
     }
+    if (ok) {
+        /* The last chunk ends the job. If that cancelled the thaw, each such table would cost a session. */
+        worker->job = NULL;
+        latch_clear(&worker->cancel);
+    }
     pthread_mutex_unlock(&copier->lock);
     return ok && copier->task->source->thaw(worker->session, err);
 }
@@ -245,7 +250,8 @@ static void work_on(struct worker *worker, struct job *job)
         (reads ? read_chunk(worker, job, index, &err) : (job->target ? plan : prepare)(worker, job, &err));
     if (!ok) {
         /* Before the session closes, or those who share its snapshot could report that instead of the cause. */
-        inbox_post(copier->inbox, message_of_failure(job->tag, &err));
+        if (!latch_is_set(&worker->cancel))
+            inbox_post(copier->inbox, message_of_failure(job->tag, &err));
         close_session(worker);
     }
 

@@ -1,0 +1,163 @@
+"""A seeded workload of money transfers, whose every committed state can be recognised as one.
+
+Each transaction moves money between two accounts and writes both halves to a ledger, so a state that shows half a
+transaction, or a row twice or not at all, does not balance. On the way accounts change their key, take over keys
+that others gave up, and carry a memo that is too large for the log to repeat. The ledger has no key and many equal
+rows.
+"""
+
+import json
+import random
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Self
+
+from harness.lake import Lake
+from harness.postgres import PostgresDatabase
+from harness.readers import PYICEBERG, Reader
+
+OPENING_BALANCE = 1000
+TELLERS = 2
+LEDGER_PAGES = 40
+MEMO_EVERY = 20
+
+Execute = Callable[..., Any]
+
+
+@cache
+def memo(owner: int, version: int) -> str | None:
+    """Random, so that it does not compress and is stored out of line."""
+    return random.Random(f"{owner} {version}").randbytes(2000).hex() if owner % MEMO_EVERY < TELLERS else None
+
+
+class Teller:
+    """Works on its own accounts and ledger pages, so its transactions interleave with the others' but never wait."""
+
+    def __init__(self, number: int, seed: int, accounts: int) -> None:
+        self.random = random.Random(f"{seed} {number}")
+        self.ids = {owner: owner for owner in range(number, accounts, TELLERS)}
+        self.owners = list(self.ids)
+        self.with_memo = [owner for owner in self.owners if memo(owner, 0)]
+        self.free_ids = list(range(accounts * TELLERS + number, accounts * TELLERS + 10, TELLERS))
+        self.pages = range(number, LEDGER_PAGES, TELLERS)
+
+    def pick(self) -> int:
+        return self.random.choice(self.with_memo if self.random.random() < 0.3 else self.owners)
+
+    def transfer(self, execute: Execute) -> None:
+        amount, page = self.random.randint(1, 3), self.random.choice(self.pages)
+        for change in (-amount, amount):
+            account = self.ids[self.pick()]
+            execute("update accounts set balance = balance + %s, moves = moves + 1 where id = %s", (change, account))
+            execute("insert into ledger values (%s, %s, 1)", (page, change))
+
+    def renumber(self, execute: Execute) -> None:
+        owner = self.pick()
+        self.free_ids.append(self.ids[owner])
+        self.ids[owner] = self.free_ids.pop(0)
+        execute("update accounts set id = %s where id = %s", (self.ids[owner], self.free_ids[-1]))
+
+    def rewrite_memo(self, execute: Execute) -> None:
+        owner, version = self.random.choice(self.with_memo), self.random.randrange(5)
+        statement = "update accounts set memo = %s, version = %s where id = %s"
+        execute(statement, (memo(owner, version), version, self.ids[owner]))
+
+    def reopen(self, execute: Execute) -> None:
+        account = self.ids[self.pick()]
+        (row,) = execute("select * from accounts where id = %s", (account,)).fetchall()
+        execute("delete from accounts where id = %s", (account,))
+        execute("insert into accounts values (%s, %s, %s, %s, %s, %s)", row)
+
+    def close_page(self, execute: Execute) -> None:
+        page = self.random.choice(self.pages)
+        ((moves,),) = execute("select coalesce(sum(moves), 0) from ledger where page = %s", (page,)).fetchall()
+        execute("delete from ledger where page = %s and amount <> 0", (page,))
+        execute("update ledger set moves = %s where page = %s", (moves, page))
+
+    def take_back(self, execute: Execute) -> None:
+        execute("savepoint mistake")
+        execute("update accounts set balance = balance + 1000000 where id = %s", (self.ids[self.pick()],))
+        execute("rollback to savepoint mistake")
+
+    def transact(self, execute: Execute) -> None:
+        extras = [self.transfer, self.renumber, self.rewrite_memo, self.reopen, self.close_page, self.take_back]
+        for step in [self.transfer, *self.random.choices(extras, [8, 4, 2, 2, 0.3, 1], k=self.random.randrange(4))]:
+            step(execute)
+
+
+class Bank:
+    """Creates the tables. Inside a `with` statement, tellers work on them."""
+
+    def __init__(self, source: PostgresDatabase, seed: int, accounts: int = 3000) -> None:
+        self.source = source
+        self.accounts = accounts
+        self.tables = [(source.schema, "accounts"), (source.schema, "ledger")]
+        self.transactions = 0
+        self._tellers = [Teller(number, seed, accounts) for number in range(TELLERS)]
+        self._threads: list[threading.Thread] = []
+        self._closing = threading.Event()
+        self._failures: list[Exception] = []
+        self._audited: dict[str, set[int]] = {"accounts": set(), "ledger": set()}
+        self._moves_at: dict[str, int] = {}
+
+        source.execute("""
+            create table accounts (id bigint primary key, owner int, balance bigint, moves int, version int, memo text);
+            create table ledger (page int, amount int, moves int);
+            alter table ledger replica identity full
+        """)
+        opening = [(owner, owner, OPENING_BALANCE, 0, 0, memo(owner, 0)) for owner in range(accounts)]
+        for table, rows in (("accounts", opening), ("ledger", [(page, 0, 0) for page in range(LEDGER_PAGES)])):
+            places = ", ".join(["(" + ", ".join(["%s"] * len(rows[0])) + ")"] * len(rows))
+            source.execute(f"insert into {table} values {places}", [cell for row in rows for cell in row])
+
+    def _work(self, teller: Teller, session: Any) -> None:
+        try:
+            while not self._closing.wait(0.004):
+                teller.transact(session.execute)
+                session.commit()
+                self.transactions += 1
+        except Exception as failure:
+            self._failures.append(failure)
+        finally:
+            session.close()
+
+    def __enter__(self) -> Self:
+        self._closing.clear()
+        self._threads = [threading.Thread(target=self._work, args=(t, self.source.connect())) for t in self._tellers]
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.set()
+        for thread in self._threads:
+            thread.join()
+        if self._failures:
+            raise self._failures[0]
+
+    def _audit_snapshot(self, lake: Lake, table: tuple[str, str], snapshot: Any, reader: Reader) -> None:
+        rows = reader.read(lake, table, snapshot=snapshot.snapshot_id)
+        where = f"snapshot {snapshot.sequence_number} of {table[1]}"
+        if table[1] == "ledger":
+            assert sum(rows.column("amount")) == 0, where
+            assert rows.column("amount").count(0) == LEDGER_PAGES, where
+        else:
+            assert sorted(rows.column("owner")) == list(range(self.accounts)), where
+            assert len(set(rows.column("id"))) == self.accounts, where
+            assert sum(rows.column("balance")) == self.accounts * OPENING_BALANCE, where
+            for owner, version, text in rows.project(["owner", "version", "memo"]).rows:
+                assert text == memo(owner, version), f"{where}: the memo of owner {owner}"
+        position, moves = json.loads(snapshot.summary["calve.mark"])["position"], sum(rows.column("moves"))
+        assert self._moves_at.setdefault(position, moves) == moves, f"{where} disagrees with the other table"
+
+    def audit(self, lake: Lake, reader: Reader = PYICEBERG) -> int:
+        """Checks each snapshot that is new since the last call, and gives how many have been checked in all."""
+        for table in set(self.tables) & set(lake.tables()):
+            audited = self._audited[table[1]]
+            for snapshot in lake.table(table).snapshots():
+                if snapshot.sequence_number not in audited:
+                    self._audit_snapshot(lake, table, snapshot, reader)
+                    audited.add(snapshot.sequence_number or 0)
+            assert audited == set(range(1, len(audited) + 1)), "a snapshot expired before it was checked"
+        return sum(map(len, self._audited.values()))

@@ -183,7 +183,10 @@ class Task:
 
     def wait_for_state(self, name: str, state: str, timeout: float = 60) -> Json:
         def table_in_state() -> Json | None:
+            ended = all(process.code is not None for process in self.calve.processes)
             table = self.table(name)
+            if ended and table.get("state") != state:
+                raise RuntimeError(f"no calve is running, and {name} is not {state}: {table}")
             return table if table.get("state") == state else None
 
         return wait_until(table_in_state, f"{name} to be {state}", timeout)

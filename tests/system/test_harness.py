@@ -93,6 +93,7 @@ def test_the_readers_agree_on_a_lake_that_pyiceberg_wrote(source, lake):
         if column != "days":
             assert_equal(source, lake, "public.t", where=Where(column, "is null"))
             assert_equal(source, lake, "public.t", where=Where(column, ">=", value))
+            assert_equal(source, lake, "public.t", where=Where(column, "<=", value))
     source.execute("update t set d = 0 where id = 1")
     for reader in all_readers():
         assert reader.read(lake, "public.t", Where("n", ">", 0)).column("id") == [2]

@@ -89,7 +89,7 @@ public class LakeReader {
     private static Expression filter(Schema schema, JsonNode where) {
         String column = where.get("column").asText();
         Object value = where.hasNonNull("value") ? parse(schema.findType(column), where.get("value").asText()) : null;
-        return switch (where.get("operator").asText()) {
+        Expression test = switch (where.get("operator").asText()) {
             case "=" -> Expressions.equal(column, value);
             case "<" -> Expressions.lessThan(column, value);
             case "<=" -> Expressions.lessThanOrEqual(column, value);
@@ -99,6 +99,8 @@ public class LakeReader {
             case "is not null" -> Expressions.notNull(column);
             default -> throw new IllegalArgumentException("unknown operator in " + where);
         };
+        // Iceberg orders NULL before every value, but in SQL it passes no comparison.
+        return value == null ? test : Expressions.and(Expressions.notNull(column), test);
     }
 
     private static Object parse(Type type, String text) {

@@ -1,0 +1,39 @@
+"""The demo and the benchmarks still run, at sizes too small to time anything."""
+
+import os
+import subprocess
+
+import pytest
+
+from bench.reference import Reference
+from bench.scenarios import SCENARIOS
+from bench.workloads import TRIPS
+from harness.checkout import ROOT, calve_binary
+
+
+def run_script(name, *arguments):
+    command = [ROOT / "scripts" / name, *arguments]
+    done = subprocess.run(command, env=os.environ | {"CALVE": str(calve_binary())}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_the_demo_finds_its_lake_equal():
+    assert run_script("demo", "--seconds", "2").count("rows are equal") == 3
+
+
+def test_every_benchmark_runs():
+    output = run_script("bench", "--rows", "5000", "--runs", "1")
+    assert output.count("equal to the source") == sum(map(len, SCENARIOS.values()))
+
+
+@pytest.mark.parametrize(
+    "change", ["tip = tip + 0.01", "note = coalesce(note, '') || 'x'", "fare = total, total = fare"]
+)
+def test_the_benchmarks_notice_one_wrong_row(source, task, lake, tmp_path, change):
+    source.server.psql(TRIPS.load(1000), source.name)
+    task.once()
+    Reference(source, TRIPS.table, tmp_path).check(lake)
+    source.execute(f"update trips set {change} where id = 500")
+    with pytest.raises(AssertionError, match="differs"):
+        Reference(source, TRIPS.table, tmp_path).check(lake)

@@ -8,6 +8,7 @@ from urllib.parse import quote
 import pytest
 
 from harness.calve import Task
+from harness.checkout import ROOT
 from harness.compare import assert_all_equal, assert_equal
 from harness.postgres import PostgresDatabase
 from harness.postgres_server import PASSWORD
@@ -227,3 +228,8 @@ def test_a_rotated_password_is_read_on_reconnect(shop, calve, lake):
     sync.thaw()
     eventually(lambda: assert_equal(shop, lake, "public.orders", [PYICEBERG]))
     sync.stop()
+
+
+def test_the_reference_page_lists_the_present_keys(calve):
+    page = (ROOT / "docs" / "task-file.md").read_text()
+    assert page[page.index("### Keys of") :] == calve.run("help", "keys", "--markdown").stdout

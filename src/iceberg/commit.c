@@ -40,7 +40,7 @@ static bool apply_change(struct attempt *attempt, json_t *metadata, struct error
         metadata_log_previous(metadata, table->version->uri, &attempt->old_metadata);
     metadata_add_snapshot(metadata, snapshot);
     history_expire(metadata, change->keep_snapshots_ms, &attempt->expiry);
-    return true;
+    return metadata_check(metadata, err); /* never publish what could not be loaded again */
 }
 
 static bool write_metadata(void *attempts, size_t index, struct error *err)

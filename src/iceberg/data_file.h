@@ -56,6 +56,9 @@ struct file_rows {
     const roaring_bitmap_t *rows;
 };
 
-/* Writes one position delete file, sorted by path and position, with whole paths as its bounds. Reorders `deletes`. */
+/*
+ * Writes one position delete file, sorted by path and position, with whole paths as its bounds. Reorders `deletes`,
+ * which must hold at least one row.
+ */
 bool delete_file_write(struct storage *storage, const char *location, struct file_rows *deletes, size_t count,
                        const struct data_file **file, struct error *err);

@@ -243,7 +243,7 @@ bool manifest_decode(struct bytes file, const struct manifest *manifest, manifes
     bool ok = avro_read(file, (struct avro_sink){take_entry, &reader}, err);
     buffer_free(&reader.metrics);
     /* Avro has no end mark, so a file that was cut between two blocks shows only here. */
-    if (ok && (int64_t)(entries->count - before) < manifest->files[ENTRY_ADDED] + manifest->files[ENTRY_EXISTING])
+    if (ok && (int64_t)(entries->count - before) < manifest_live_count(manifest))
         return error_set(err, ERROR_FAILED, "it has fewer entries than its manifest list says");
     return ok;
 }

@@ -32,6 +32,11 @@ struct manifest {
     int64_t files[ENTRY_STATUS_COUNT], rows[ENTRY_STATUS_COUNT];
 };
 
+static inline int64_t manifest_live_count(const struct manifest *manifest)
+{
+    return manifest->files[ENTRY_ADDED] + manifest->files[ENTRY_EXISTING];
+}
+
 /* Zero it to start. The paths live in `arena`. */
 struct manifest_list {
     ARRAY(struct manifest) manifests;

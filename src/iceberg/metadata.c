@@ -4,7 +4,9 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "iceberg/history.h"
 #include "iceberg/schema_json.h"
+#include "iceberg/summary.h"
 
 #define FORMAT_VERSION 2
 #define NO_PARTITION_FIELD_ID 999 /* they start at 1000 */
@@ -117,7 +119,7 @@ static const char *find_fault(json_t *metadata)
                                                                                             : NULL;
 }
 
-static bool check(json_t *metadata, struct error *err)
+bool metadata_check(json_t *metadata, struct error *err)
 {
     int64_t version = json_int_at(metadata, "format-version");
     if (version > 0 && version != FORMAT_VERSION)
@@ -133,7 +135,7 @@ bool metadata_parse(struct bytes text, json_t **metadata, struct error *err)
     json_t *json = json_loadb(text.size ? (const char *)text.data : "", text.size, 0, &problem);
     if (!json)
         return error_set(err, ERROR_TABLE, "the metadata is damaged or compressed: %s", problem.text);
-    if (!check(json, err)) {
+    if (!metadata_check(json, err)) {
         json_decref(json);
         return false;
     }
@@ -174,14 +176,29 @@ bool metadata_check_spec(const json_t *metadata, int64_t spec_id, struct error *
                      "the table is partitioned, which is not supported. Drop it, or use another name");
 }
 
+/* Avro has no end mark, so a list that was cut between two blocks shows only against totals that we can trust. */
+static bool lacks_files(const json_t *snapshot, const struct manifest_list *list)
+{
+    struct tally totals;
+    if (!history_is_ours(snapshot) || !summary_read_totals(json_object_get(snapshot, "summary"), &totals))
+        return false;
+    int64_t listed = 0;
+    for (size_t i = 0; i < list->manifests.count; i++)
+        listed += manifest_live_count(&list->manifests.items[i]);
+    return (uint64_t)listed < totals.of[MEASURE_DATA_FILES] + totals.of[MEASURE_DELETE_FILES];
+}
+
 bool metadata_read_manifests(const json_t *metadata, struct storage *storage, struct manifest_list *list,
                              struct error *err)
 {
-    const char *uri = json_text_at(metadata_current_snapshot(metadata), "manifest-list");
+    const json_t *snapshot = metadata_current_snapshot(metadata);
+    const char *uri = json_text_at(snapshot, "manifest-list");
     bool ok = metadata_check_spec(metadata, json_int_at(metadata, "default-spec-id"), err) &&
               (!uri || manifest_list_read(storage, uri, list, err));
     for (size_t i = 0; ok && i < list->manifests.count; i++)
         ok = metadata_check_spec(metadata, list->manifests.items[i].spec_id, err);
+    if (ok && lacks_files(snapshot, list))
+        return error_set(err, ERROR_TABLE, "%s lists fewer files than its snapshot has. Copy the table again", uri);
     return ok;
 }
 

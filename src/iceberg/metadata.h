@@ -12,6 +12,7 @@
 
 /* Anything but a sound table of format version 2 is ERROR_TABLE. */
 bool metadata_parse(struct bytes text, json_t **metadata, struct error *err);
+bool metadata_check(json_t *metadata, struct error *err);
 /* A table with no schema or snapshot yet. */
 json_t *metadata_create(const char *location);
 

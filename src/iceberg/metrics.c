@@ -110,7 +110,8 @@ static void add_bounds(struct values *metrics, const struct field *field, const 
     bound_lower(field->type, column->lower, &bound);
     avro_put_bytes(add_keyed(&metrics[LOWER_BOUNDS], field->id), buffer_bytes(&bound));
     bound.size = 0;
-    if (bound_upper(field->type, column->upper, &bound))
+    /* To DuckDB, as to PostgreSQL, NaN is the greatest number, and it would skip the file for a smaller bound. */
+    if (!column->nan_count && bound_upper(field->type, column->upper, &bound))
         avro_put_bytes(add_keyed(&metrics[UPPER_BOUNDS], field->id), buffer_bytes(&bound));
     buffer_free(&bound);
 }

@@ -56,11 +56,6 @@ static bool write_manifests(struct builder *builder, manifest_entries *entries, 
     return ok;
 }
 
-static int64_t live_count(const struct manifest *manifest)
-{
-    return manifest->files[ENTRY_ADDED] + manifest->files[ENTRY_EXISTING];
-}
-
 /* Format version 1 could leave the counts out. They must never be taken for zero. */
 static bool complete_counts(struct builder *builder, struct manifest *manifest, struct error *err)
 {
@@ -82,7 +77,8 @@ static unsigned tier_of(const struct manifest *manifest)
     if (!text_equal(strrchr(manifest->path, '-'), OUR_MANIFEST_SUFFIX))
         return MERGED_TIERS;
     unsigned tier = 0;
-    for (int64_t count = live_count(manifest); count >= MERGE_WIDTH && tier < MERGED_TIERS; count /= MERGE_WIDTH)
+    for (int64_t count = manifest_live_count(manifest); count >= MERGE_WIDTH && tier < MERGED_TIERS;
+         count /= MERGE_WIDTH)
         tier++;
     return tier;
 }
@@ -153,7 +149,7 @@ static bool build_manifests(struct builder *builder, bool deletes, struct error 
     size_t tier_sizes[MERGED_TIERS + 1] = {0};
     for (size_t i = 0; i < builder->parent.manifests.count; i++) {
         const struct manifest *manifest = &builder->parent.manifests.items[i];
-        if (manifest->holds_deletes == deletes && (live_count(manifest) || !manifest->files[ENTRY_DELETED])) {
+        if (manifest->holds_deletes == deletes && (manifest_live_count(manifest) || !manifest->files[ENTRY_DELETED])) {
             ARRAY_PUSH(inherited, manifest);
             tier_sizes[tier_of(manifest)]++;
         }

@@ -26,7 +26,7 @@ void iceberg_table_free(struct iceberg_table *table); /* takes NULL */
  */
 bool iceberg_table_mend_hint(struct iceberg_table *table, struct error *err);
 
-/* Results are borrowed until the next commit. */
+/* Results are borrowed until the next commit; the location, until the handle is freed. */
 const char *iceberg_table_location(const struct iceberg_table *table);
 const char *iceberg_table_property(const struct iceberg_table *table, const char *key); /* NULL if unset */
 uint32_t iceberg_table_last_field_id(const struct iceberg_table *table);
@@ -68,11 +68,11 @@ struct property {
 /* One new snapshot of one table. */
 struct iceberg_change {
     struct iceberg_table *table;
-    const struct schema *schema; /* becomes the current schema unless it already is; NULL keeps that */
-    bool remove_all;             /* every file that was live, before `added` */
-    bool same_rows;              /* files are only rearranged: the operation is "replace" */
-    data_file_list added, removed;
-    const struct property *properties, *summary;
+    const struct schema *schema;   /* becomes the current schema unless it already is; NULL keeps that */
+    bool remove_all;               /* every file that was live, before `added` */
+    bool same_rows;                /* files are only rearranged: the operation is "replace" */
+    data_file_list added, removed; /* only live files can be removed, and a removed file is never added again */
+    const struct property *properties, *summary; /* a NULL value removes a property */
     size_t property_count, summary_count;
     /* Older snapshots expire, and the rest are thinned, so that metadata stays small. The newest few always stay. */
     int64_t keep_snapshots_ms;

@@ -55,6 +55,8 @@ static bool fail(const struct sqlite_catalog *self, struct error *err)
     case SQLITE_FULL:
         return error_system(err, ENOSPC, "writing the catalog %s", self->path);
     case SQLITE_READONLY:
+        if (sqlite3_extended_errcode(self->db) == SQLITE_READONLY_DBMOVED)
+            return error_set(err, ERROR_FAILED, "the catalog %s was moved or deleted while in use", self->path);
         return error_system(err, EACCES, "writing the catalog %s", self->path);
     case SQLITE_NOTADB:
     case SQLITE_CORRUPT:

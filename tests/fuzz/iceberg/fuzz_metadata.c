@@ -42,8 +42,10 @@ static void try_text(struct bytes text)
     if (!metadata_parse(text, &metadata, &err))
         return;
     commit_on(metadata);
+    bool sound = metadata_check(metadata, &err);
     char *written = json_take_text(metadata);
-    if (!metadata_parse(bytes_of_text(written), &metadata, &err))
+    metadata = NULL;
+    if (metadata_parse(bytes_of_text(written), &metadata, &err) != sound)
         abort();
     json_decref(metadata);
     free(written);

@@ -92,13 +92,21 @@ static void another_kind_of_file_is_refused(void **state)
     assert_error(catalog_open_sqlite(path, "calve", &catalog, &err), &err, ERROR_FAILED, "is no catalog");
 }
 
+static void a_deleted_catalog_takes_no_commit(void **state)
+{
+    struct lake *lake = *state;
+    struct error err;
+    COMMIT(lake, .keep_snapshots_ms = 0);
+    assert_int_equal(unlink(lake_path(lake, "catalog.db")), 0);
+    assert_error(try_commit(lake, (struct iceberg_change){0}, &err), &err, ERROR_FAILED, "moved or deleted");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        LAKE_TEST(the_first_commit_makes_the_catalog),
-        LAKE_TEST(a_catalog_without_the_type_column_works),
-        LAKE_TEST(a_commit_waits_for_a_reader),
-        LAKE_TEST(another_kind_of_file_is_refused),
+        LAKE_TEST(the_first_commit_makes_the_catalog), LAKE_TEST(a_catalog_without_the_type_column_works),
+        LAKE_TEST(a_commit_waits_for_a_reader),        LAKE_TEST(another_kind_of_file_is_refused),
+        LAKE_TEST(a_deleted_catalog_takes_no_commit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

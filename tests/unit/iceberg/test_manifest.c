@@ -105,10 +105,11 @@ static void assert_metric(const struct data_file *file, int32_t map_id, int64_t 
 
 static void nan_is_counted_but_is_no_bound(void **state)
 {
-    struct schema *schema = schema_create("", "", 3);
+    struct schema *schema = schema_create("", "", 4);
     schema->fields[0] = (struct field){.id = 1, .name = "mixed", .type = {TYPE_DOUBLE}};
     schema->fields[1] = (struct field){.id = 2, .name = "only_nan", .type = {TYPE_DOUBLE}};
     schema->fields[2] = (struct field){.id = 3, .element_id = 4, .name = "list", .type = {TYPE_LIST, TYPE_INT}};
+    schema->fields[3] = (struct field){.id = 5, .name = "zeros", .type = {TYPE_DOUBLE}};
     const double values[] = {NAN, 0.0, -0.0};
     struct batch *batch = batch_create(schema);
     for (size_t i = 0; i < COUNT_OF(values); i++) {
@@ -118,6 +119,7 @@ static void nan_is_counted_but_is_no_bound(void **state)
         column_reserve(batch->columns[2].child, 1);
         column_put_i32(batch->columns[2].child, 5);
         column_end_value(&batch->columns[2]);
+        column_put_fixed(&batch->columns[3], &values[1 + i % 2], sizeof(double));
     }
     const struct data_file *file = write_batch(*state, batch);
     schema_release(schema);
@@ -125,7 +127,9 @@ static void nan_is_counted_but_is_no_bound(void **state)
     assert_metric(file, NULL_COUNTS, 1, bytes_of_text("0"));
     assert_metric(file, NAN_COUNTS, 1, bytes_of_text("1"));
     assert_metric(file, LOWER_BOUNDS, 1, bytes_of(&values[2], sizeof(double)));
-    assert_metric(file, UPPER_BOUNDS, 1, bytes_of(&values[1], sizeof(double)));
+    assert_metric(file, UPPER_BOUNDS, 1, bytes_of_text("")); /* some readers take NaN for the greatest */
+    assert_metric(file, LOWER_BOUNDS, 5, bytes_of(&values[2], sizeof(double)));
+    assert_metric(file, UPPER_BOUNDS, 5, bytes_of(&values[1], sizeof(double)));
     assert_metric(file, NAN_COUNTS, 2, bytes_of_text("3"));
     for (int64_t id = 2; id <= 4; id++) {
         assert_metric(file, LOWER_BOUNDS, id, bytes_of_text(""));
@@ -301,6 +305,19 @@ static void another_engines_manifest_is_carried_forward(void **state)
     assert_string_equal(scan_ids(lake), "2 10 11 12 13 14 15 16 17 18 19 20 21");
 }
 
+static void a_manifest_list_that_lost_its_lines_is_no_empty_table(void **state)
+{
+    struct lake *lake = *state;
+    struct error err;
+    struct avro_writer writer;
+    COMMIT(lake, .added = FILES(write_ids(lake, 1, 1)));
+    json_t *metadata = table_metadata(lake->table);
+    avro_begin(&writer, RECORD("m", ""), NULL, 0);
+    put_avro(lake, json_text_at(metadata_current_snapshot(metadata), "manifest-list"), &writer);
+    json_decref(metadata);
+    assert_error(try_commit(lake, (struct iceberg_change){0}, &err), &err, ERROR_TABLE, "fewer files");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -310,6 +327,7 @@ int main(void)
         LAKE_TEST(a_file_survives_json_and_damage_is_noticed),
         LAKE_TEST(every_avro_field_has_an_id),
         LAKE_TEST(another_engines_manifest_is_carried_forward),
+        LAKE_TEST(a_manifest_list_that_lost_its_lines_is_no_empty_table),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

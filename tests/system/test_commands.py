@@ -1,0 +1,150 @@
+"""What `show`, `status`, `check`, `--help` and the progress bars print."""
+
+import csv
+import io
+import json
+import re
+
+import pytest
+
+from harness.checkout import ROOT
+from harness.wait import wait_until
+
+COMMANDS = ["sync", "check", "status", "show", "resync", "retire"]
+
+
+@pytest.fixture
+def synced(source, task):
+    source.execute(r"""
+        create table things (id int primary key, name text, price numeric(30, 2), at timestamptz, tags text[],
+                             raw bytea, ratio float8);
+        insert into things values
+            (1, e'a "b",\nc', -1234567890123456789012.05, '1969-12-31 23:59:59.5+00', '{x,NULL}', '\x00ff', 0.1),
+            (2, '=1+1', null, null, '{}', '', 'NaN'),
+            (3, '', 0, null, null, null, null),
+            (4, e'\x1b[2J名', 0, null, null, null, null),
+            (5, 'gone', 0, null, null, null, null);
+        create table many as select generate_series(1, 50) id; alter table many add primary key (id)
+    """)
+    task.once()
+    source.execute("delete from things where id = 5")
+    task.once()
+
+
+@pytest.mark.usefixtures("synced")
+def test_show(calve, lake, source):
+    def show(*arguments, expect=0):
+        return calve.run("show", lake.path, *arguments, expect=expect)
+
+    name = f"postgres_{source.name}"
+    assert [line.split() for line in show().stdout.splitlines()] == [
+        ["table", "rows", "task"],
+        ["public.many", "50", name],
+        ["public.things", "4", name],
+    ]
+
+    rows = [json.loads(line) for line in show("public.things", "--format", "jsonl").stdout.splitlines()]
+    assert [row["id"] for row in rows] == [1, 2, 3, 4]
+    assert rows[0] == {
+        "id": 1,
+        "name": 'a "b",\nc',
+        "price": "-1234567890123456789012.05",
+        "at": "1969-12-31T23:59:59.500000+00:00",
+        "tags": ["x", None],
+        "raw": "\\x00ff",
+        "ratio": 0.1,
+    }
+    assert (rows[1]["ratio"], rows[1]["price"]) == ("NaN", None)
+
+    text = show("things", "--format=csv").stdout
+    cells = list(csv.DictReader(io.StringIO(text, newline="")))
+    assert [row["name"] for row in cells[:2]] == ['a "b",\nc', "'=1+1"]
+    assert cells[0]["price"] == "-1234567890123456789012.05"
+    assert '\n3,"",0.00,,,,\n' in text
+
+    assert "\x1b" not in show("things").stdout
+    assert len(show("many").stdout.splitlines()) == 22
+    assert len(show("many", "--limit", "0").stdout.splitlines()) == 51
+    assert len(show("many", "--limit", "3", "--json").stdout.splitlines()) == 3
+    assert "no table public.nothing" in show("public.nothing", expect=1).stderr
+
+
+@pytest.mark.parametrize("command", ["show", "status"])
+def test_looking_at_a_missing_lake_creates_nothing(calve, lake, command):
+    assert "calve sync" in calve.run(command, lake.path, expect=1).stderr
+    assert not lake.path.exists()
+
+
+@pytest.mark.usefixtures("synced")
+def test_status(calve, task, lake):
+    stopped = calve.run("status", lake.path).stdout
+    assert re.search(r"stopped\n.*lag +unknown\n.*public.things +streaming +4 ", stopped, re.DOTALL)
+    assert "lag is unknown" in calve.run("status", lake.path, "--max-lag", "2m", expect=1).stderr
+
+    sync = task.start()
+    wait_until(lambda: task.status()["lag_seconds"] == 0, "no lag")
+    (status,) = calve.run("status", lake.path, "--max-lag", "2m", "--json", "--table", "many").json()["tasks"]
+    assert (status["state"], status["owner"]["pid"]) == ("running", sync.pid)
+    assert [(table["name"], table["rows"]) for table in status["tables"]] == [("public.many", 50)]
+    sync.kill()
+    assert task.status()["state"] == "stopped"
+
+
+@pytest.mark.usefixtures("synced")
+def test_status_tells_of_an_open_transaction_that_holds_up_a_copy(source, task):
+    writer = source.connect()
+    writer.execute("insert into many values (51)")
+    task.run("resync", "--table", "many")
+    task.start()
+    wait_until(
+        lambda: source.execute("update things set ratio = 1") or task.status()["waiting_on"] == "an open transaction",
+        "the wait",
+    )
+    assert task.table("public.many")["state"] == "stale"
+    writer.commit()
+    assert task.wait_for_state("public.many", "streaming")["rows"] == 51
+
+
+def test_check_changes_nothing(source, task, lake):
+    source.execute("create table t (id int primary key)")
+    report = task.run("check", "--json").json()
+    assert report["passed"] and "target" in [finding["subject"] for finding in report["findings"]]
+    assert source.slots() == source.publications() == []
+    assert not lake.path.exists()
+
+
+def test_a_terminal_gets_progress_bars(source, task, calve, lake):
+    source.execute(
+        "create table t as select generate_series(1, 60000) id; alter table t add primary key (id); analyze t"
+    )
+    on_terminal = ["python3", "-c", "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))"]
+    screen = task.set("source.copy.rate=40000").once(wrapper=on_terminal, env={"TERM": "xterm"}).stdout
+    assert re.search(r"public\.t +\[#+\.+\] [\d.]+k rows, [\d.]+k/s, [\d.]+s left", screen)
+    assert "\x1b" not in task.once().stderr
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_and_the_manual_agree(calve, command):
+    assert f"\n  {command} " in calve.run("--help").stdout
+    flags = set(re.findall(r"^ +(?:-\w, )?(--[a-z-]+)", calve.run(command, "--help").stdout, re.MULTILINE))
+    manual = (ROOT / "docs" / "commands.md").read_text()
+    assert flags and {flag for flag in flags if f"`{flag}" not in manual} == set()
+
+
+def test_the_manual_lists_every_key(calve):
+    assert calve.run("help", "keys", "--markdown").stdout in (ROOT / "docs" / "task-file.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["snyc"], "Did you mean sync?"),
+        (["sync", "a", "b", "--onec"], "Did you mean --once?"),
+        (["sync", "postgres://127.0.0.1/x"], "usage: calve sync SOURCE TARGET"),
+        (["sync", "a", "b", "--set"], "--set needs a value"),
+        (["status", "lake", "--max-lag", "soon"], "--max-lag is 'soon'"),
+        (["show", "lake", "--format", "xml"], "table, jsonl or csv"),
+    ],
+)
+def test_wrong_usage_exits_2(calve, arguments, message):
+    assert message in calve.run(*arguments, expect=2).stderr

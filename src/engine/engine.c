@@ -28,6 +28,7 @@ void engine_destroy(struct engine *engine)
     latch_close(&engine->stop);
     latch_close(&engine->abort);
     free(engine->once_position);
+    free(engine->log_gap);
     free(engine);
 }
 
@@ -93,6 +94,8 @@ static bool run_once(struct engine *engine, bool *again, bool *recorded, struct 
     engine->flowing = ok;
     ok = ok && run_flow(&run, err) && (latch_is_set(&engine->stop) || check_none_blocked(&run, err));
     engine->flowing = false;
+    if (!ok && err->kind == ERROR_LOG_LOST)
+        text_replace(&engine->log_gap, err->message);
     *recorded = run.done;
     *again = !ok && may_pass(engine, err);
 

@@ -23,6 +23,7 @@ struct engine {
     unsigned failures; /* in a row, with no checkpoint between */
     int64_t changes;
     char *once_position;
+    char *log_gap; /* why the last run's stream could not go on, where only reading that far shows it */
 };
 
 /* A copy goes through these in order. From FOLLOWING to READ, the table's changes are held. */

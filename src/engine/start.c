@@ -142,12 +142,22 @@ static bool give_up_position(struct run *run, struct error *err)
     log_warning("%s. Every table will be copied again", err->message);
     text_replace(&run->header->position, NULL);
     text_replace(&run->engine->once_position, NULL);
-    return ends_commit_header(&run->ends, err);
+    if (!ends_commit_header(&run->ends, err))
+        return false;
+    text_replace(&run->engine->log_gap, NULL);
+    return true;
+}
+
+static bool resume_stream(struct run *run, struct error *err)
+{
+    const char *gap = run->engine->log_gap;
+    return (gap ? error_set(err, ERROR_LOG_LOST, "%s", gap) : open_stream(run, err)) ||
+           (err->kind == ERROR_LOG_LOST && give_up_position(run, err));
 }
 
 static bool start_with_log(struct run *run, struct error *err)
 {
-    if (run->header->position && !open_stream(run, err) && (err->kind != ERROR_LOG_LOST || !give_up_position(run, err)))
+    if (run->header->position && !resume_stream(run, err))
         return false;
     bool fresh = !run->header->position;
     return (!fresh || (enlist(run, err) && open_stream(run, err))) &&

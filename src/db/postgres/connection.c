@@ -29,13 +29,13 @@ static const char *const default_settings[][2] = {
 
 /* What a role or database could otherwise set to change the text of values, hide rows, or end long reads. */
 static const char pinned_settings[] =
-    "SET search_path = ''; SET standard_conforming_strings = on; SET quote_all_identifiers = off;"
-    "SET DateStyle = 'ISO, MDY'; SET IntervalStyle = postgres; SET TimeZone = 'UTC'; SET extra_float_digits = 3;"
-    "SET bytea_output = hex; SET lc_monetary = 'C'; SET xmloption = content; SET array_nulls = on;"
-    "SET row_security = off; SET statement_timeout = 0; SET lock_timeout = 0; SET idle_session_timeout = 0;"
+    "SET statement_timeout = 0; SET lock_timeout = 0; SET idle_session_timeout = 0;"
     "SET idle_in_transaction_session_timeout = 0; SET default_transaction_isolation = 'read committed';"
-    "SET default_transaction_read_only = off; SET jit = off; SET max_parallel_workers_per_gather = 0;"
-    "SET enable_tidscan = on;";
+    "SET default_transaction_read_only = off; SET row_security = off; SET search_path = '';"
+    "SET standard_conforming_strings = on; SET quote_all_identifiers = off; SET array_nulls = on;"
+    "SET DateStyle = 'ISO, MDY'; SET IntervalStyle = postgres; SET TimeZone = 'UTC'; SET extra_float_digits = 3;"
+    "SET bytea_output = hex; SET lc_monetary = 'C'; SET xmloption = content;"
+    "SET jit = off; SET max_parallel_workers_per_gather = 0; SET enable_tidscan = on;";
 
 static bool cancelled(struct error *err)
 {

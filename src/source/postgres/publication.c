@@ -75,6 +75,11 @@ static bool alter(struct source *source, const char *action, const char *conditi
         ok = pg_run(pg, err, "SET LOCAL lock_timeout = '" LOCK_TIMEOUT "'; ALTER PUBLICATION %s %s TABLE %s",
                     source->name, action, pg_text(lists, i, 0));
     PQclear(lists);
+    if (!ok && text_equal(pg->sqlstate, "55P03"))
+        return error_set(err, ERROR_TRANSIENT,
+                         "the publication %s cannot be changed while a VACUUM or a schema change holds one of the "
+                         "tables. Wait until that has ended",
+                         source->name);
     return ok || error_wrap(err, "changing the publication %s", source->name);
 }
 

@@ -88,6 +88,16 @@ static bool describe_again(struct source *source, const struct schema *table, co
     return ok;
 }
 
+/* A table that is locked, as by CREATE INDEX CONCURRENTLY, is tried again later, while the others go on. */
+static bool add_missing(struct source *source, const id_list *missing, struct error *err)
+{
+    if (publication_add(source, missing, err))
+        return true;
+    if (pg_state_in(source->pg.sqlstate, "55P03"))
+        err->kind = ERROR_STALE;
+    return session_table_failed(source, err);
+}
+
 bool retention_include(struct source *source, const struct schema *table, const struct schema **fresh,
                        struct error *err)
 {
@@ -95,8 +105,7 @@ bool retention_include(struct source *source, const struct schema *table, const 
     id_list missing = {0};
     bool ok = describe_again(source, table, &described, &missing, err);
     if (ok && missing.count)
-        ok = (publication_add(source, &missing, err) || session_table_failed(source, err)) &&
-             describe_again(source, table, &described, &missing, err) &&
+        ok = add_missing(source, &missing, err) && describe_again(source, table, &described, &missing, err) &&
              (!missing.count || error_set(err, ERROR_STALE, "the table changed while it was being published"));
     free(missing.items);
     if (ok)

@@ -1,0 +1,60 @@
+"""What the tests of the PostgreSQL source share."""
+
+import os
+from contextlib import contextmanager
+
+from harness.compare import assert_equal
+from harness.postgres_server import PostgresServer, _server_account
+from harness.readers import PYICEBERG
+from harness.wait import wait_until
+
+# A new text each time, of 100 kB that do not compress, so that it is stored out of line.
+LARGE = "(select string_agg(md5(random()::text), '') from generate_series(1, 3200))"
+
+
+def assert_synced(source, lake, *tables):
+    for table in tables or ["t"]:
+        assert_equal(source, lake, f"public.{table}", [PYICEBERG])
+
+
+def copies(task, table="t"):
+    return task.table(f"public.{table}")["copies"]
+
+
+def published(source):
+    return sorted(name for (name,) in source.query("select tablename from pg_publication_tables"))
+
+
+def failures(task):
+    """What `calve check` finds wrong."""
+    findings = task.run("check", "--json", expect=None).json()["findings"]
+    return [finding for finding in findings if finding["level"] == "failed"]
+
+
+@contextmanager
+def unacknowledged_commit(source, statement):
+    """Holds a commit that is in the log but not visible. The server must name a synchronous standby that is absent."""
+    session = source.connect(autocommit=True)
+    session.execute("set synchronous_commit = on")
+    session.pgconn.send_query(statement.encode())
+    waiting = "select count(*) from pg_stat_activity where wait_event = 'SyncRep'"
+    wait_until(lambda: source.value(waiting), "the commit to wait for its standby")
+    yield
+    session.cancel()
+    while session.pgconn.get_result():
+        pass
+
+
+class Standby(PostgresServer):
+    """A physical copy of `primary` that follows it."""
+
+    def __init__(self, primary):
+        super().__init__(primary.major, primary.settings)
+        self._primary = primary
+
+    def _create(self):
+        if account := _server_account():
+            os.chown(self.folder, account["user"], account["group"])
+        backup = [self.programs / "pg_basebackup", "-d", self._primary.admin_dsn(), "-D", self.data]
+        self.run_as_server(*backup, "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
+        self.start()

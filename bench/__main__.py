@@ -7,10 +7,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench.scenarios import SCENARIOS, Bench
+from bench import mysql, scenarios
+from bench.scenarios import Bench
 from harness.calve import Calve
 from harness.postgres_server import PostgresServer
 
+SCENARIOS = scenarios.SCENARIOS | mysql.SCENARIOS
 # Writes are durable, as in production. Nothing runs in the background while a command is timed.
 SERVER_SETTINGS = {
     "fsync": "on",

@@ -1,5 +1,6 @@
 """A source table read without calve: what each lake is checked against, and what the Arrow floor writes."""
 
+import subprocess
 import time
 from pathlib import Path
 from typing import Any
@@ -8,23 +9,36 @@ import pyarrow.parquet
 
 from bench.measure import Cost
 from harness.lake import Lake
+from harness.mysql import MySqlDatabase
 from harness.postgres import PostgresDatabase
 from harness.readers import connect_duckdb, duckdb_scan
+
+Database = PostgresDatabase | MySqlDatabase
+
+
+def _export(source: Database, table: str, path: Path) -> str:
+    """Gives the options that DuckDB needs to read the file."""
+    if isinstance(source, PostgresDatabase):
+        source.server.psql(f"\\copy {table} to '{path}' (format csv)", source.name)
+        return "header = false"
+    with path.open("wb") as file:
+        subprocess.run(source.select_command(table), stdout=file, check=True)
+    return "header = true, delim = '\t', nullstr = 'NULL'"
 
 
 class Reference:
     """The table as it is now, exported as CSV and loaded into DuckDB."""
 
-    def __init__(self, source: PostgresDatabase, table: str, folder: Path) -> None:
+    def __init__(self, source: Database, table: str, folder: Path) -> None:
         self._table = (source.schema, table)
         self._types = source.types(self._table)
         self._folder = folder
         self._session = connect_duckdb()
         self._arrow: Any = None
         export = folder / "reference.csv"
-        source.server.psql(f"\\copy {table} to '{export}' (format csv)", source.name)
+        dialect = _export(source, table, export)
         self._session.execute(
-            "create table reference as from read_csv(?, columns = ?, header = false, auto_detect = false)",
+            f"create table reference as from read_csv(?, columns = ?, {dialect}, auto_detect = false)",
             [str(export), self._types],
         )
         export.unlink()

@@ -18,9 +18,12 @@ class Workload:
     key: Column
     others: tuple[Column, ...]
 
-    def _insert(self, first: str, last: str) -> str:
+    def select(self, first: str, last: str) -> str:
         values = ", ".join(column.value for column in (self.key, *self.others))
-        return f"insert into {self.table} select {values} from generate_series({first}, {last}) n"
+        return f"select {values} from generate_series({first}, {last}) n"
+
+    def _insert(self, first: str, last: str) -> str:
+        return f"insert into {self.table} {self.select(first, last)}"
 
     def load(self, rows: int) -> str:
         columns = ", ".join(f"{column.name} {column.type}" for column in (self.key, *self.others))

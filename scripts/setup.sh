@@ -42,7 +42,7 @@ need_packages() {
 
 need_build_tools() {
     need_packages gcc libc6-dev cmake ninja-build pkgconf libjansson-dev libmariadb-dev libpcre2-dev libpq-dev \
-        libroaring-dev libsodium-dev libsqlite3-dev libxxhash-dev libyaml-dev libzstd-dev zlib1g-dev
+        libroaring-dev libsodium-dev libsqlite3-dev libssl-dev libxxhash-dev libyaml-dev libzstd-dev zlib1g-dev
 }
 
 # Debian's package would create and start a system cluster, which nothing here uses.

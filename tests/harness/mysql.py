@@ -1,11 +1,13 @@
 """A database of its own on a MySQL or MariaDB server."""
 
 import itertools
+import os
 from collections.abc import Sequence
 from typing import Any, Self
 
 from harness.mysql_oracle import quote_name, read_expected
-from harness.mysql_server import MySqlServer, Session
+from harness.mysql_server import USER, MySqlServer, Session
+from harness.postgres_server import PASSWORD
 from harness.source import Expected, Source
 from harness.values import Row, TableName, split_name
 
@@ -31,8 +33,8 @@ class MySqlDatabase(Source):
             session.close()
         if self.server.is_running:
             # A prepared transaction outlives its session, and keeps its locks.
-            for *_, name in self.server.run("xa recover"):
-                self.server.run(f"xa rollback '{name if isinstance(name, str) else name.decode()}'")
+            for prepared in self.server.run("xa recover"):
+                self.server.run(f"xa rollback '{os.fsdecode(prepared[-1])}'")
             self.server.run(f"set foreign_key_checks = 0; drop database if exists {quote_name(self.name)}")
 
     def connect(self, autocommit: bool = False) -> Session:
@@ -53,6 +55,15 @@ class MySqlDatabase(Source):
     def query(self, statement: str, parameters: Sequence[Any] | None = None) -> list[Row]:
         with self.server.connect(self.name) as session:
             return session.query(statement, parameters)
+
+    def select_command(self, table: str) -> list[str]:
+        """The server's own client, printing the table as it arrives over plain TCP."""
+        login = ["-h127.0.0.1", f"-P{self.server.port}", f"-u{USER}"]
+        if self.server.is_mysql_since(8):
+            login += ["--ssl-mode=disabled", "--get-server-public-key"]
+        query = f"select * from {quote_name(table)}"
+        client = ["env", f"MYSQL_PWD={PASSWORD}", str(self.server.programs / "mysql"), "--no-defaults"]
+        return [*client, *login, "--quick", "-e", query, self.name]
 
     def tables(self) -> list[tuple[str, str]]:
         found = self.query("show full tables")

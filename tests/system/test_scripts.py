@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from bench import mysql
 from bench.reference import Reference
 from bench.scenarios import SCENARIOS
 from bench.workloads import TRIPS
@@ -23,8 +24,14 @@ def test_the_demo_finds_its_lake_equal():
 
 
 def test_every_benchmark_runs():
-    output = run_script("bench", "--rows", "5000", "--runs", "1")
+    output = run_script("bench", *SCENARIOS, "--rows", "5000", "--runs", "1")
     assert output.count("equal to the source") == sum(map(len, SCENARIOS.values()))
+
+
+@pytest.mark.mysql(mysql.SERVER)
+def test_every_mysql_benchmark_runs(server):
+    output = run_script("bench", *mysql.SCENARIOS, "--rows", "5000", "--runs", "1")
+    assert output.count("equal to the source") == len(mysql.SCENARIOS)
 
 
 @pytest.mark.parametrize(

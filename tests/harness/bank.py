@@ -14,8 +14,8 @@ from functools import cache
 from typing import Any, Self
 
 from harness.lake import Lake
-from harness.postgres import PostgresDatabase
 from harness.readers import PYICEBERG, Reader
+from harness.source import Source
 
 OPENING_BALANCE = 1000
 TELLERS = 2
@@ -89,7 +89,7 @@ class Teller:
 class Bank:
     """Creates the tables. Inside a `with` statement, tellers work on them."""
 
-    def __init__(self, source: PostgresDatabase, seed: int, accounts: int = 3000) -> None:
+    def __init__(self, source: Source, seed: int, accounts: int = 3000) -> None:
         self.source = source
         self.accounts = accounts
         self.tables = [(source.schema, "accounts"), (source.schema, "ledger")]
@@ -103,13 +103,24 @@ class Bank:
 
         source.execute("""
             create table accounts (id bigint primary key, owner int, balance bigint, moves int, version int, memo text);
-            create table ledger (page int, amount int, moves int);
-            alter table ledger replica identity full
+            create table ledger (page int, amount int, moves int)
         """)
+        if source.kind == "postgresql":
+            source.execute("alter table ledger replica identity full")
+        else:
+            source.execute("create index pages on ledger (page)")  # InnoDB locks each row that it has to look at
         opening = [(owner, owner, OPENING_BALANCE, 0, 0, memo(owner, 0)) for owner in range(accounts)]
         for table, rows in (("accounts", opening), ("ledger", [(page, 0, 0) for page in range(LEDGER_PAGES)])):
             places = ", ".join(["(" + ", ".join(["%s"] * len(rows[0])) + ")"] * len(rows))
             source.execute(f"insert into {table} values {places}", [cell for row in rows for cell in row])
+
+    def _connect(self, number: int) -> Any:
+        session = self.source.connect()
+        if self.source.kind != "postgresql":
+            session.execute("set session transaction isolation level read committed; set max_seeks_for_key = 1")
+            if number % 2:
+                session.execute("set binlog_row_image = noblob")  # which leaves an unchanged memo out
+        return session
 
     def _work(self, teller: Teller, session: Any) -> None:
         try:
@@ -124,7 +135,10 @@ class Bank:
 
     def __enter__(self) -> Self:
         self._closing.clear()
-        self._threads = [threading.Thread(target=self._work, args=(t, self.source.connect())) for t in self._tellers]
+        self._threads = [
+            threading.Thread(target=self._work, args=(teller, self._connect(number)))
+            for number, teller in enumerate(self._tellers)
+        ]
         for thread in self._threads:
             thread.start()
         return self

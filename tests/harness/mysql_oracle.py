@@ -48,7 +48,7 @@ def parse_timestamp(text: str) -> datetime | None:
 
 AS_PRINTED = Mapping("string", str)
 BY_NAME = {
-    # A FLOAT prints with six digits, and one with a declared scale is rounded to it. Their product with a double is not.
+    # A FLOAT prints with only six digits, or its declared scale. Its product with a double prints exactly.
     "float": Mapping("float", float, "{} * 1e0"),
     "double": Mapping("double", float, "{} * 1e0"),
     "date": Mapping("date", parse_date),
@@ -85,7 +85,7 @@ def read_expected(session: Session, space: str, name: str, limit: int | None = N
     )
     mappings = {column: map_type(*description) for column, *description, _ in columns}
     printers = ", ".join(mapping.printer.format(quote_name(column)) for column, mapping in mappings.items())
-    session.connection.decoders = {}  # type: ignore[attr-defined]
+    session.connection.decoders = {}
     ending = "" if limit is None else f" limit {limit}"
     rows = session.query(f"select {printers} from {quote_name(space)}.{quote_name(name)}{ending}")
 

@@ -82,6 +82,12 @@ def _run(*command: str | Path) -> None:
         raise RuntimeError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
 
 
+def make_certificate(key: Path, certificate: Path) -> None:
+    """A self-signed one for "localhost"."""
+    request = "req -x509 -nodes -days 2 -newkey rsa:2048 -subj /CN=localhost"
+    _run("openssl", *request.split(), "-keyout", key, "-out", certificate)
+
+
 class MySqlServer:
     """A server on a free loopback port, in a temporary folder. Use it in a `with` statement.
 
@@ -162,8 +168,7 @@ class MySqlServer:
         _run("cp", "-r", "--sparse=always", self._template(), self.data)
         if self._tls:
             key = self.folder / "server.key"
-            request = "req -x509 -nodes -days 2 -newkey rsa:2048 -subj /CN=localhost"
-            _run("openssl", *request.split(), "-keyout", key, "-out", self.certificate)
+            make_certificate(key, self.certificate)
             self.settings |= {"ssl_cert": self.certificate, "ssl_key": key}
         self.start()
         self.create_user(USER, *(f"{grant} on *.*" for grant in self.grants))

@@ -1,5 +1,6 @@
 """Chinook, a public sample of a music shop, through three readers that we did not write."""
 
+import re
 from datetime import datetime
 from decimal import Decimal
 
@@ -14,7 +15,7 @@ from harness.wait import eventually
 CHANGES = """
     insert into artist values (276, 'Sigur Rós'), (277, '坂本龍一'), (278, null);
     insert into album values (348, 'Ágætis byrjun', 276), (349, '( )', 276);
-    insert into track select track_id + 10000, name || ' (live)', 348, media_type_id, genre_id, null,
+    insert into track select track_id + 10000, concat(name, ' (live)'), 348, media_type_id, genre_id, null,
                              milliseconds + 6000000, bytes, 12.34 from track where track_id % 7 = 0;
     insert into invoice (invoice_id, customer_id, invoice_date, total)
         values (413, 1, '1999-12-31 23:59:59.999999', -5);
@@ -39,49 +40,64 @@ MORE_CHANGES = """
 """
 
 
-@pytest.fixture
-def chinook(source):
+def load_into_postgresql(source):
     script = sample("chinook_postgresql.sql").read_text(encoding="utf-8-sig")
     _, found, tables_and_rows = script.partition("\\c chinook;")  # what precedes it creates a database
     assert found
     source.server.psql(tables_and_rows, source.name)
+
+
+def load_into_mysql(source):
+    """With the names that PostgreSQL's version has, and one column that can hold any character."""
+    _, found, tables_and_rows = sample("chinook_mysql.sql").read_text(encoding="utf-8-sig").partition("USE `Chinook`;")
+    assert found
+    source.execute(re.sub(r"`\w+`", lambda name: re.sub(r"\B(?=[A-Z])", "_", name[0]).lower(), tables_and_rows))
+    source.execute("alter table customer modify company varchar(80) charset utf8mb4")
+
+
+@pytest.fixture
+def chinook(source):
+    (load_into_postgresql if source.kind == "postgresql" else load_into_mysql)(source)
     return source
 
 
 def assert_filtered_reads_equal(source, lake):
     """A bound that is too tight makes a reader skip a file, which shows only at a column's least and greatest value."""
     for table, column in [
-        ("public.track", "track_id"),
-        ("public.track", "name"),
-        ("public.track", "unit_price"),
-        ("public.artist", "name"),
-        ("public.customer", "company"),
-        ("public.invoice", "invoice_date"),
-        ("public.invoice", "total"),
-        ("public.invoice_line", "invoice_line_id"),
+        ("track", "track_id"),
+        ("track", "name"),
+        ("track", "unit_price"),
+        ("artist", "name"),
+        ("customer", "company"),
+        ("invoice", "invoice_date"),
+        ("invoice", "total"),
+        ("invoice_line", "invoice_line_id"),
     ]:
+        table = (source.schema, table)
         values = [value for value in source.expected(table).column(column) if value is not None]
         assert_equal(source, lake, table, where=Where(column, "<=", min(values)))
         assert_equal(source, lake, table, where=Where(column, ">=", max(values)))
     for table, where in [
-        ("public.track", Where("composer", "is null")),
-        ("public.track", Where("unit_price", "=", Decimal("1.99"))),
-        ("public.customer", Where("fax", "is not null")),
-        ("public.customer", Where("city", "=", "São Paulo")),
-        ("public.invoice", Where("invoice_date", "<", datetime(2022, 6, 1))),
-        ("public.playlist_track", Where("playlist_id", "=", 1)),
+        ("track", Where("composer", "is null")),
+        ("track", Where("unit_price", "=", Decimal("1.99"))),
+        ("customer", Where("fax", "is not null")),
+        ("customer", Where("city", "=", "São Paulo")),
+        ("invoice", Where("invoice_date", "<", datetime(2022, 6, 1))),
+        ("playlist_track", Where("playlist_id", "=", 1)),
     ]:
-        assert_equal(source, lake, table, where=where)
+        assert_equal(source, lake, (source.schema, table), where=where)
 
 
 @pytest.mark.every_major
+@pytest.mark.every_source
 def test_equal_after_the_copy_and_after_changes(chinook, task, lake):
     task.once()
     assert len(lake.tables()) == 11
     assert sum(table["rows"] for table in task.status()["tables"]) == 15607
     assert_all_equal(chinook, lake)
     assert_filtered_reads_equal(chinook, lake)
-    tracks_as_copied, snapshot = chinook.expected("public.track"), lake.snapshots("public.track")[-1]
+    track = (chinook.schema, "track")
+    tracks_as_copied, snapshot = chinook.expected(track), lake.snapshots(track)[-1]
 
     for changes in (CHANGES, MORE_CHANGES):
         chinook.execute(changes)
@@ -91,9 +107,10 @@ def test_equal_after_the_copy_and_after_changes(chinook, task, lake):
 
     assert [table["copies"] for table in task.status()["tables"]] == [1] * 11, "changes must come from the log"
     for reader in all_readers():
-        assert_same_rows(tracks_as_copied, reader.read(lake, "public.track", snapshot=snapshot), reader.name)
+        assert_same_rows(tracks_as_copied, reader.read(lake, track, snapshot=snapshot), reader.name)
 
 
+@pytest.mark.every_source(slow=True)
 def test_a_running_sync_follows_changes(chinook, task, lake):
     sync = task.start()
     for changes in (CHANGES, MORE_CHANGES):

@@ -59,6 +59,7 @@ def test_every_fault_point_is_tried():
     assert set(re.findall(r'fault_point\("(.*?)"\)', sources)) == tried
 
 
+@pytest.mark.every_source(slow=True)
 @pytest.mark.parametrize("fault", COPY_FAULTS + CHECKPOINT_FAULTS)
 def test_a_crash_during_the_first_copy(source, slow_copies, lake, fault):
     bank = Bank(source, seed=1)
@@ -69,6 +70,7 @@ def test_a_crash_during_the_first_copy(source, slow_copies, lake, fault):
     converge(bank, slow_copies, lake)
 
 
+@pytest.mark.every_source
 def test_a_crash_at_each_step_of_a_checkpoint(source, task, calve, lake):
     bank = Bank(source, seed=2)
     task.once()
@@ -84,6 +86,7 @@ def test_a_crash_at_each_step_of_a_checkpoint(source, task, calve, lake):
 
 
 @pytest.mark.every_major
+@pytest.mark.every_source
 @pytest.mark.parametrize(
     ("seed", "kills"), [(3, 12), *(pytest.param(seed, 30, marks=pytest.mark.slow) for seed in (4, 5))]
 )
@@ -104,6 +107,7 @@ def test_kills_at_random_instants(source, slow_copies, calve, lake, seed, kills)
     converge(bank, slow_copies, lake)
 
 
+@pytest.mark.every_source(slow=True)
 def test_a_copy_resumes_with_the_chunks_that_are_left(source, slow_copies, lake):
     bank = Bank(source, seed=6)
     with bank:
@@ -150,6 +154,7 @@ def test_a_damaged_cache_is_rebuilt(source, task, calve, lake):
     converge(bank, task, lake)
 
 
+@pytest.mark.every_source(slow=True)
 @pytest.mark.parametrize("fault", ["checkpoint.flushed:3", "commit.files_durable:4", "checkpoint.committed:3"])
 def test_an_old_owner_that_wakes_up_changes_nothing(source, task, lake, fault):
     bank = Bank(source, seed=10)
@@ -165,6 +170,7 @@ def test_an_old_owner_that_wakes_up_changes_nothing(source, task, lake, fault):
     converge(bank, task, lake)
 
 
+@pytest.mark.every_source
 @pytest.mark.own_server
 def test_the_task_outlives_a_crash_of_the_source(server, source, task, lake):
     bank = Bank(source, seed=11)

@@ -35,7 +35,10 @@ static const char keys_query[] =
     "        WHERE conrelid = indrelid AND contype = 'n' AND NOT convalidated AND conkey && " KEY_OF_I ")"
     " ORDER BY indisreplident DESC, indisprimary DESC, 4";
 
-/* pg_partition_tree and pg_publication_tables would lock the tables. `path` leads from the root to the relation. */
+/*
+ * pg_partition_tree and pg_publication_tables would lock the tables. `path` leads from the root to the relation, and
+ * OFFSET 0 keeps a look-up by oid from being planned as anything else.
+ */
 static const char relations_query[] =
     "WITH RECURSIVE tree (oid, path, attachment) AS ("
     "    SELECT oid, ARRAY[oid], '' FROM unnest('{%s}'::oid[]) oid"
@@ -50,7 +53,8 @@ static const char relations_query[] =
     "    attachment, listed.entries, %s, listed.filtered, relowner::regrole"
     " FROM tree, LATERAL (SELECT * FROM pg_class WHERE oid = tree.oid OFFSET 0) c,"
     "    LATERAL (SELECT string_agg(oid::text, ',' ORDER BY oid) AS entries, bool_or(%s) AS filtered"
-    "             FROM pg_publication_rel WHERE prrelid = ANY (path) AND prpubid = '%u') listed"
+    "        FROM unnest(path) above, LATERAL (SELECT * FROM pg_publication_rel WHERE prrelid = above OFFSET 0) entry"
+    "        WHERE prpubid = '%u') listed"
     " ORDER BY c.oid <> path[1], c.oid";
 
 /* Both came with version 15. */
@@ -181,7 +185,9 @@ bool catalog_read(struct source *source, struct selector selector, const id_list
                   struct error *err)
 {
     struct reading reading = {source, catalog};
+    /* The queries look up each table's rows in turn. With old statistics, each look-up could scan a whole catalog. */
     bool ok = session_begin_read(source, VIEW_STEADY, NULL, err) &&
+              pg_run(&source->pg, err, "SET LOCAL enable_seqscan = off") &&
               (!source->config->uses_log || publication_read(source, &catalog->publication, err)) &&
               read_tables(&reading, selector, only, err);
     if (ok && reading.oids.count) {

@@ -7,6 +7,7 @@
 #include "engine/rows.h"
 #include "engine/survey.h"
 #include "engine/tables.h"
+#include "engine/upkeep.h"
 
 static int64_t stream_behind_us(const struct run *run)
 {
@@ -202,6 +203,8 @@ bool checkpoint_at(struct run *run, const struct event *boundary, struct error *
         reader_confirm(run->reader, position);
     delete_spent(run);
     fault_point("checkpoint.confirmed");
+    if (!upkeep_tables(run, err))
+        return false;
     run->engine->failures = 0;
     return true;
 }

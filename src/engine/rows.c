@@ -8,7 +8,6 @@
 
 #include "base/clock.h"
 #include "base/fault.h"
-#include "base/parallel.h"
 #include "engine/bad_rows.h"
 #include "engine/held.h"
 #include "engine/tables.h"
@@ -40,6 +39,8 @@ void rows_forget(struct run *run, struct table *table)
 {
     rows_settle(table);
     count_buffered(run, table);
+    batch_destroy(table->orphans);
+    table->orphans = NULL;
     table->rows_changed = false;
 }
 
@@ -131,57 +132,33 @@ static bool fetch_orphans(struct run *run, struct table *table, const struct bat
 
 /* ---- Flushing ---- */
 
-struct flush {
-    const struct run *run;
-    struct table *table;
-    struct batch *orphans;
-    struct error *failure;
-};
-
-static bool flush_in_target(void *self, size_t index, struct error *err)
+static bool flush_in_target(struct run *run, struct table *table, struct error *err)
 {
-    struct flush *flush = (struct flush *)self + index;
-    if (!flush->run->target->flush(flush->table->target, &flush->orphans, err)) {
-        flush->failure = memory_alloc(sizeof *err);
-        *flush->failure = *err;
-    }
-    return true;
+    return run->target->flush(table->target, &table->orphans, err);
 }
 
-static bool end_flush(struct run *run, const struct flush *flush, struct error *err)
+static bool end_flush(struct run *run, struct table *table, struct error *err)
 {
-    if (flush->failure)
-        *err = *flush->failure;
-    bool ok = !flush->failure && (!flush->orphans || fetch_orphans(run, flush->table, flush->orphans, err));
-    count_buffered(run, flush->table);
-    batch_destroy(flush->orphans);
-    free(flush->failure);
+    bool ok = !table->orphans || fetch_orphans(run, table, table->orphans, err);
+    batch_destroy(table->orphans);
+    table->orphans = NULL;
+    count_buffered(run, table);
     return ok;
 }
 
 static bool flush_table(struct run *run, struct table *table, struct error *err)
 {
-    struct flush flush = {.run = run, .table = table};
-    flush_in_target(&flush, 0, err);
-    return end_flush(run, &flush, err);
+    return flush_in_target(run, table, err) && end_flush(run, table, err);
 }
 
 bool rows_flush_all(struct run *run, struct error *err)
 {
-    ARRAY(struct flush) flushes = {0};
+    table_list tables = {0};
     for (size_t i = 0; i < run->tables.count; i++)
         if (run->tables.items[i]->buffered)
-            ARRAY_PUSH(flushes, (struct flush){.run = run, .table = run->tables.items[i]});
-    bool ok = parallel_for(run->task->threads, flushes.count, flush_in_target, flushes.items, err);
-    for (size_t i = 0; i < flushes.count; i++) {
-        if (ok) {
-            ok = end_flush(run, &flushes.items[i], err) || table_absorb(run, flushes.items[i].table, err);
-        } else {
-            batch_destroy(flushes.items[i].orphans);
-            free(flushes.items[i].failure);
-        }
-    }
-    free(flushes.items);
+            ARRAY_PUSH(tables, run->tables.items[i]);
+    bool ok = tables_in_parallel(run, &tables, flush_in_target, end_flush, err);
+    free(tables.items);
     return ok;
 }
 

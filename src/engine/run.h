@@ -48,6 +48,7 @@ struct table {
     char *published_copy; /* the id of the copy that its committed rows began with */
     char *wait_for;       /* a position that the stream must pass before the table is published */
     size_t buffered;      /* bytes that the target holds for it */
+    int64_t published_ms; /* when its rows last changed in the target, or 0 */
     bool rows_changed, record_changed;
     bool may_resume; /* as the record describes it; only until the first survey */
     bool may_retry;  /* although it is blocked */
@@ -62,8 +63,11 @@ struct table {
 
     /* Keys whose stored rows may be newer than the stream; see rows.c. */
     struct map fetched;
+    struct batch *orphans; /* between a flush and their fetch */
     bool distrust_all;
 };
+
+typedef ARRAY(struct table *) table_list;
 
 struct run {
     struct engine *engine;
@@ -76,7 +80,7 @@ struct run {
     struct copier *copier;
     char *snapshot; /* that such a task reads all tables in */
 
-    ARRAY(struct table *) tables; /* by number */
+    table_list tables; /* by number */
     struct map by_name;
     size_t in_phase[PHASE_COUNT];
     uint32_t attempts;

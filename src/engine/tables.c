@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/log.h"
+#include "base/parallel.h"
 #include "engine/held.h"
 #include "engine/rows.h"
 
@@ -190,6 +191,37 @@ bool table_absorb(struct run *run, struct table *table, struct error *err)
     return true;
 }
 
+struct parallel_step {
+    struct run *run;
+    const table_list *tables;
+    table_step *work;
+    struct error **failures;
+};
+
+static bool take_step(void *self, size_t index, struct error *err)
+{
+    struct parallel_step *step = self;
+    if (!step->work(step->run, step->tables->items[index], err))
+        step->failures[index] = memcpy(memory_alloc(sizeof *err), err, sizeof *err);
+    return true;
+}
+
+bool tables_in_parallel(struct run *run, const table_list *tables, table_step *work, table_step *then,
+                        struct error *err)
+{
+    struct parallel_step step = {run, tables, work, memory_zeroed(tables->count, sizeof(struct error *))};
+    bool ok = parallel_for(run->task->threads, tables->count, take_step, &step, err);
+    for (size_t i = 0; i < tables->count; i++) {
+        if (ok && step.failures[i])
+            *err = *step.failures[i];
+        ok = ok && ((!step.failures[i] && (!then || then(run, tables->items[i], err))) ||
+                    table_absorb(run, tables->items[i], err));
+        free(step.failures[i]);
+    }
+    free(step.failures);
+    return ok;
+}
+
 /* ---- Marks ---- */
 
 char *table_mark(const struct table *table, const char *position)
@@ -233,6 +265,7 @@ void table_record_publication(struct run *run, struct table *table, const char *
     }
     text_replace(&table->record->position, position);
     record_put_position(&run->changes, table->record);
+    table->published_ms = clock_steady_ms();
     table->rows_changed = false;
 }
 

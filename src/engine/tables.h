@@ -21,6 +21,14 @@ void table_remove(struct run *run, struct table *table);
 /* Does the one of those that `err` calls for, and returns true; or returns false if the whole run has failed. */
 bool table_absorb(struct run *run, struct table *table, struct error *err);
 
+/*
+ * Does `work` on several tables at once, on threads that may use only the target's handle of their table. Then, on this
+ * thread, calls `then` (which may be NULL) for each that succeeded, and absorbs the failures.
+ */
+typedef bool table_step(struct run *run, struct table *table, struct error *err);
+bool tables_in_parallel(struct run *run, const table_list *tables, table_step *work, table_step *then,
+                        struct error *err);
+
 /* Starts a copy of an idle table. */
 bool table_begin_copy(struct run *run, struct table *table, struct error *err);
 /* Carries on from the record, as far as the target agrees with it. Fails with ERROR_STALE otherwise. */

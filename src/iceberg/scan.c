@@ -85,6 +85,19 @@ static struct live_file *find_target(const struct plan *plan, struct bytes path)
     return &plan->live->data.items[entry - plan->data.items];
 }
 
+/* A sorted file names each data file in one stretch, so only the newest part can be the one. */
+static roaring_bitmap_t *part_for(const struct plan *plan, const struct live_file *target)
+{
+    struct live_files *live = plan->live;
+    struct live_part part = {(size_t)(plan->applying - plan->deletes.items), (size_t)(target - live->data.items)};
+    const struct live_part *last = live->parts.count ? &live->parts.items[live->parts.count - 1] : NULL;
+    if (last && last->deletes == part.deletes && last->data == part.data)
+        return last->rows;
+    part.rows = roaring_bitmap_create();
+    ARRAY_PUSH(live->parts, part);
+    return part.rows;
+}
+
 static bool apply_positions(void *self, const struct batch *batch, struct error *err)
 {
     const struct plan *plan = self;
@@ -99,9 +112,7 @@ static bool apply_positions(void *self, const struct batch *batch, struct error 
         int64_t position = column_i64(positions, row);
         if (!target || position < 0 || position >= target->file->rows)
             continue;
-        if (!target->deleted)
-            target->deleted = roaring_bitmap_create();
-        roaring_bitmap_add(target->deleted, (uint32_t)position);
+        roaring_bitmap_add(part_for(plan, target), (uint32_t)position);
     }
     return true;
 }
@@ -114,6 +125,12 @@ bool iceberg_table_live_files(struct iceberg_table *table, struct live_files *li
     for (size_t i = 0; ok && i < plan.deletes.count; i++) {
         plan.applying = &plan.deletes.items[i];
         ok = read_file(table->storage, plan.applying->file, schema, (struct sink){apply_positions, &plan}, err);
+    }
+    for (size_t i = 0; i < live->parts.count; i++) {
+        struct live_file *target = &live->data.items[live->parts.items[i].data];
+        if (!target->deleted)
+            target->deleted = roaring_bitmap_create();
+        roaring_bitmap_or_inplace(target->deleted, live->parts.items[i].rows);
     }
     schema_release(schema);
     map_free(&plan.data_by_path);
@@ -129,6 +146,10 @@ void live_files_free(struct live_files *live)
         if (live->data.items[i].deleted)
             roaring_bitmap_free(live->data.items[i].deleted);
     }
+    for (size_t i = 0; i < live->parts.count; i++)
+        if (live->parts.items[i].rows)
+            roaring_bitmap_free(live->parts.items[i].rows);
+    free(live->parts.items);
     free(live->data.items);
     data_file_list_clear(&live->deletes);
     *live = (struct live_files){0};
@@ -158,8 +179,8 @@ static bool filter_batch(void *self, const struct batch *batch, struct error *er
     return filter->sink.put(filter->sink.self, filter->kept, err);
 }
 
-static bool scan_file(struct storage *storage, const struct live_file *live, const struct schema *schema,
-                      struct sink sink, struct error *err)
+bool live_file_scan(struct storage *storage, const struct live_file *live, const struct schema *schema,
+                    struct sink sink, struct error *err)
 {
     if (!live->deleted)
         return read_file(storage, live->file, schema, sink, err);
@@ -175,7 +196,7 @@ bool iceberg_table_scan(struct iceberg_table *table, struct sink sink, struct er
     struct live_files live = {0};
     bool ok = iceberg_table_schema(table, &schema, err) && iceberg_table_live_files(table, &live, err);
     for (size_t i = 0; ok && i < live.data.count; i++)
-        ok = scan_file(table->storage, &live.data.items[i], schema, sink, err);
+        ok = live_file_scan(table->storage, &live.data.items[i], schema, sink, err);
     live_files_free(&live);
     return ok;
 }

@@ -46,9 +46,16 @@ struct live_file {
     roaring_bitmap_t *deleted;
 };
 
+/* The rows that one delete file removes from one live data file. Both are given by their index. */
+struct live_part {
+    size_t deletes, data;
+    roaring_bitmap_t *rows;
+};
+
 struct live_files {
     ARRAY(struct live_file) data;
     data_file_list deletes;
+    ARRAY(struct live_part) parts;
 };
 
 /*
@@ -57,6 +64,9 @@ struct live_files {
  */
 bool iceberg_table_live_files(struct iceberg_table *table, struct live_files *live, struct error *err);
 void live_files_free(struct live_files *live);
+/* Gives `sink` the rows of one file that are not deleted. Any thread. */
+bool live_file_scan(struct storage *storage, const struct live_file *live, const struct schema *schema,
+                    struct sink sink, struct error *err);
 
 /* Gives `sink` every row of the current snapshot, in the current schema, with deletes applied. */
 bool iceberg_table_scan(struct iceberg_table *table, struct sink sink, struct error *err);

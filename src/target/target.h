@@ -32,10 +32,15 @@ struct entry_list {
     size_t count;
 };
 
-/* `mark` is the engine's text for the source position that the table's rows reflect. */
+/* `mark` is the engine's text for the source position that the table's rows reflect; NULL if it was only tidied. */
 struct publish {
     struct target_table *table;
     const char *mark;
+};
+
+enum tidiness {
+    TIDY_BUSY,  /* what a table needs so as not to get slower as it keeps changing */
+    TIDY_QUIET, /* what is worth doing once it has stopped changing */
 };
 
 struct table_info {
@@ -116,6 +121,13 @@ struct target_driver {
      * absent cells and no stored row, its key is left without a row, and it comes back in `*orphans` (else NULL).
      */
     bool (*flush)(struct target_table *table, struct batch **orphans, struct error *err);
+    /*
+     * Optional. Rearranges the storage of a table that has no uncommitted changes, so that it stays fast to read.
+     * `tidy` takes at least one step, then stops at `deadline_ms` on the steady clock unless it is far behind; commit
+     * next. Distinct tables may be tidied at once.
+     */
+    bool (*is_untidy)(const struct target_table *table, enum tidiness wanted);
+    bool (*tidy)(struct target_table *table, enum tidiness wanted, int64_t deadline_ms, struct error *err);
     /*
      * Publishes flushed tables with their marks, and then or with them the entries. ERROR_FENCED under a higher epoch,
      * and ERROR_CONFLICT if someone else changed a table.

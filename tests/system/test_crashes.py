@@ -34,6 +34,7 @@ CHECKPOINT_FAULTS = [
     "commit.swapped:4",
     "checkpoint.committed:3",
     "checkpoint.confirmed:3",
+    "upkeep.rewritten",
 ]
 
 

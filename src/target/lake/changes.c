@@ -37,7 +37,7 @@ static void drop_dead_files(struct target_table *table)
         struct lake_file *file = table->files.files.items[i];
         if (file->newly_dead && lake_file_live_rows(file) == 0) {
             key_index_forget(&table->index, file);
-            file_set_drop(&table->files, i);
+            file_set_drop(&table->files, file);
         }
     }
 }
@@ -51,13 +51,8 @@ static bool apply(struct target_table *table, const struct batch *changes, struc
 
     struct output output = {.table = table};
     bool ok = (!stored || complete_rows(&output, changes, &fold, stored, orphans, err)) &&
-              write_rows(&output, changes, fold.survivors, fold.survivor_count, err) && output_finish(&output, err);
-    if (ok) {
-        for (size_t i = 0; i < output.files.count; i++)
-            key_index_add(&table->index, output.files.items[i].run,
-                          file_set_add(&table->files, output.files.items[i].data));
-        output.files.count = 0;
-    }
+              write_rows(&output, changes, fold.survivors, fold.survivor_count, err) &&
+              output_join_table(&output, table, err);
     output_free(&output);
     free(stored);
     fold_free(&fold);

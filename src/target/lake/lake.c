@@ -9,6 +9,7 @@
 #include "target/lake/publish.h"
 #include "target/lake/stage.h"
 #include "target/lake/state.h"
+#include "target/lake/upkeep.h"
 
 #define CATALOG_NAME "calve"
 
@@ -207,5 +208,7 @@ const struct target_driver lake_target = {
     .write = lake_write,
     .buffered = lake_buffered,
     .flush = lake_flush,
+    .is_untidy = lake_is_untidy,
+    .tidy = lake_tidy,
     .commit = lake_commit,
 };

@@ -70,6 +70,7 @@ bool layout_choose(struct iceberg_table *table, const struct schema *source, str
     layout->schema = schema;
     layout->description = describe(source, schema);
     layout->current = same && text_equal(layout->description, stored);
+    layout->complete = !layout->current || current->field_count == schema->field_count;
     return true;
 }
 

@@ -12,6 +12,7 @@ struct layout {
     const struct schema *schema; /* the source's fields and key, with Iceberg's ids */
     char *description;           /* the value of LAYOUT_PROPERTY for it */
     bool current;                /* the table has this layout already */
+    bool complete;               /* no other engine has added a field, whose values a rewrite would lose */
 };
 
 bool layout_choose(struct iceberg_table *table, const struct schema *source, struct layout *layout, struct error *err);

@@ -1,12 +1,11 @@
 #include "target/lake/output.h"
 
 #define FILE_ROWS (1U << 20)
-#define FILE_BYTES (128 * MIB)
 
 /* A file's keys are sorted in memory, which takes twice their size. They get twice what its pages do. */
-static size_t file_rows(const struct output *output)
+size_t output_file_rows(const struct target *lake)
 {
-    return MIN(FILE_ROWS, output->table->lake->config->writer_memory / sizeof(struct key_entry));
+    return MIN(FILE_ROWS, lake->config->writer_memory / sizeof(struct key_entry));
 }
 
 bool output_write(struct output *output, const struct batch *batch, struct error *err)
@@ -27,7 +26,7 @@ bool output_write(struct output *output, const struct batch *batch, struct error
     }
     key_entries(batch, table->cache.seed, (uint32_t)output->keys.count, output->keys.items + output->keys.count);
     output->keys.count = count;
-    return (count < file_rows(output) && data_writer_size(output->writer) < (int64_t)FILE_BYTES) ||
+    return (count < output_file_rows(table->lake) && data_writer_size(output->writer) < (int64_t)FILE_BYTES) ||
            output_finish(output, err);
 }
 
@@ -48,6 +47,17 @@ bool output_finish(struct output *output, struct error *err)
     }
     output->keys.count = 0;
     ARRAY_PUSH(output->files, file);
+    return true;
+}
+
+bool output_join_table(struct output *output, struct target_table *table, struct error *err)
+{
+    if (!output_finish(output, err))
+        return false;
+    for (size_t i = 0; i < output->files.count; i++)
+        key_index_add(&table->index, output->files.items[i].run,
+                      file_set_add(&table->files, output->files.items[i].data));
+    output->files.count = 0;
     return true;
 }
 

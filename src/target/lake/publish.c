@@ -87,6 +87,7 @@ bool lake_attach(struct target *lake, const char *space, const char *name, const
               layout_choose(table->iceberg, schema, &table->layout, err);
     if (ok) {
         table->location = text_copy(iceberg_table_location(table->iceberg));
+        table->files = (struct file_set){.storage = lake->storage, .location = table->location};
         ok = choose_cache(table, err);
     }
     if (!ok) {
@@ -102,7 +103,7 @@ void lake_detach(struct target_table *table)
 {
     batch_destroy(table->buffer);
     key_index_close(&table->index);
-    file_set_free(&table->files, table->lake->storage);
+    file_set_free(&table->files);
     iceberg_table_free(table->iceberg);
     layout_free(&table->layout);
     free(table->cache.folder);
@@ -112,6 +113,7 @@ void lake_detach(struct target_table *table)
 
 struct annotations {
     struct property properties[3], summary[3];
+    char *mark;
     char rows[24];
 };
 
@@ -126,13 +128,15 @@ static bool seal_table(void *self, size_t index, struct error *err)
     const struct commit *commit = self;
     struct target_table *table = commit->tables[index].table;
     const struct target *lake = table->lake;
-    if (!file_set_load(&table->files, table->iceberg, err) ||
-        !file_set_seal(&table->files, lake->storage, table->location, err))
+    if (!file_set_load(&table->files, table->iceberg, err) || !file_set_seal(&table->files, err))
         return false;
 
-    const char *mark = commit->tables[index].mark;
+    bool same_rows = !commit->tables[index].mark;
     struct annotations *notes = &commit->annotations[index];
+    char *mark =
+        text_copy(same_rows ? iceberg_table_property(table->iceberg, MARK_PROPERTY) : commit->tables[index].mark);
     *notes = (struct annotations){
+        .mark = mark,
         .properties = {{MARK_PROPERTY, mark},
                        {TASK_PROPERTY, lake->config->task},
                        {LAYOUT_PROPERTY, table->layout.description}},
@@ -143,6 +147,7 @@ static bool seal_table(void *self, size_t index, struct error *err)
     struct iceberg_change *change = &commit->changes[index];
     *change = table->files.change;
     change->table = table->iceberg;
+    change->same_rows = same_rows;
     change->schema = change->remove_all ? table->layout.schema : NULL;
     change->properties = notes->properties;
     change->property_count = COUNT_OF(notes->properties);
@@ -164,7 +169,9 @@ static bool commit_with_record(struct target *lake, const struct publish *tables
               parallel_for(threads, count, seal_table, &commit, err) &&
               iceberg_commit(lake->catalog, commit.changes, count + 1, threads, err);
     for (size_t i = 0; ok && i < count; i++)
-        file_set_committed(&tables[i].table->files, lake->storage);
+        file_set_committed(&tables[i].table->files);
+    for (size_t i = 0; i < count; i++)
+        free(commit.annotations[i].mark);
     data_file_list_clear(&record->added);
     data_file_list_clear(&record->removed);
     free(commit.changes);

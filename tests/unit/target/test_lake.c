@@ -1,0 +1,217 @@
+/* Random changes, flushes, upkeep and restarts against a plain array, through the target's own interface. */
+#include "check.h"
+
+#include "target/lake/lake.h"
+#include "target/lake/state.h"
+
+#define KEYS 6000
+#define MISSING (-1)
+
+static const struct target_driver *const driver = &lake_target;
+
+struct world {
+    uint64_t seed;
+    struct options *options;
+    struct target_config config;
+    struct target *target;
+    struct target_table *table;
+    const struct schema *schema;
+    /* With a key, each key's value or MISSING. Without, how many rows have it. */
+    int64_t rows[KEYS], committed[KEYS];
+};
+
+static uint32_t below(struct world *world, uint32_t limit)
+{
+    return (uint32_t)(test_random(&world->seed) % limit);
+}
+
+static void open_table(struct world *world)
+{
+    struct error err;
+    struct arena arena = {0};
+    struct entry_list record;
+    char *mark;
+    assert_ok(driver->open(&world->config, &world->target, &err));
+    assert_ok(driver->load(world->target, &arena, &record, &err));
+    assert_ok(driver->claim(world->target, (struct entry_list){&(struct entry){"task", "x"}, 1}, &err));
+    assert_ok(driver->attach(world->target, "s", "t", world->schema, &world->table, &mark, &err));
+    if (!mark)
+        assert_ok(driver->replace(world->table, NULL, 0, &err));
+    memcpy(world->rows, world->committed, sizeof world->rows);
+    free(mark);
+    arena_free(&arena);
+}
+
+static void close_table(struct world *world)
+{
+    driver->detach(world->table);
+    driver->close(world->target);
+}
+
+static void add_row(struct batch *batch, enum op op, uint32_t key, enum cell cell, int64_t value)
+{
+    batch_add_row(batch, op, 0);
+    if (batch->columns[0].width) {
+        column_put_i64(&batch->columns[0], key);
+    } else {
+        buffer_printf(&batch->columns[0].heap, "%u", key);
+        column_end_value(&batch->columns[0]);
+    }
+    if (cell == CELL_VALUE)
+        column_put_i64(&batch->columns[1], value);
+    else
+        column_put_empty(&batch->columns[1], cell);
+}
+
+static void add_change(struct world *world, struct batch *batch, uint32_t range)
+{
+    uint32_t key = below(world, range);
+    uint32_t other = below(world, range);
+    uint32_t dice = below(world, 10);
+    int64_t *rows = world->rows;
+    if (!world->schema->key_count) {
+        bool removes = rows[key] && dice < 5;
+        add_row(batch, removes ? OP_DELETE : OP_INSERT, key, CELL_NULL, 0);
+        rows[key] += removes ? -1 : 1;
+    } else if (rows[key] == MISSING || dice < 4) {
+        add_row(batch, rows[key] == MISSING ? OP_INSERT : OP_UPDATE, key, CELL_VALUE, other);
+        rows[key] = other;
+    } else if (dice < 6) {
+        add_row(batch, OP_DELETE, key, CELL_NULL, 0);
+        rows[key] = MISSING;
+    } else if (rows[other] == MISSING) {
+        add_row(batch, OP_BEFORE, key, CELL_NULL, 0);
+        add_row(batch, OP_UPDATE, other, CELL_ABSENT, 0);
+        rows[other] = rows[key];
+        rows[key] = MISSING;
+    } else {
+        add_row(batch, OP_UPDATE, key, CELL_ABSENT, 0);
+    }
+}
+
+static void clear_rows(const struct world *world, int64_t *rows)
+{
+    for (size_t key = 0; key < KEYS; key++)
+        rows[key] = world->schema->key_count ? MISSING : 0;
+}
+
+static void change(struct world *world)
+{
+    struct error err;
+    if (below(world, 150) == 0) {
+        assert_ok(driver->replace(world->table, NULL, 0, &err));
+        clear_rows(world, world->rows);
+    }
+    struct batch *batch = batch_create(world->schema);
+    struct batch *orphans;
+    uint32_t range = below(world, 4) ? KEYS : 10;
+    for (uint32_t count = 1 + below(world, below(world, 12) ? 40 : 3000); count; count--)
+        add_change(world, batch, range);
+    driver->write(world->table, batch);
+    assert_ok(driver->flush(world->table, &orphans, &err));
+    assert_null(orphans);
+    batch_destroy(batch);
+}
+
+struct reading {
+    const struct world *world;
+    int64_t rows[KEYS];
+};
+
+static bool read_rows(void *self, const struct batch *batch, struct error *err)
+{
+    (void)err;
+    struct reading *reading = self;
+    const struct column *keys = &batch->columns[0];
+    for (uint32_t row = 0; row < batch->rows; row++) {
+        char text[8] = "";
+        if (!keys->width)
+            memcpy(text, column_bytes(keys, row).data, column_bytes(keys, row).size);
+        int64_t *found = &reading->rows[keys->width ? column_i64(keys, row) : strtol(text, NULL, 10)];
+        assert_true(!reading->world->schema->key_count || *found == MISSING);
+        *found = reading->world->schema->key_count ? column_i64(&batch->columns[1], row) : *found + 1;
+    }
+    return true;
+}
+
+static void commit_and_compare(struct world *world, const char *mark)
+{
+    struct error err;
+    static struct reading reading;
+    assert_ok(driver->commit(world->target, &(struct publish){world->table, mark}, 1, (struct entry_list){0}, &err));
+    memcpy(world->committed, world->rows, sizeof world->rows);
+    reading.world = world;
+    clear_rows(world, reading.rows);
+    assert_ok(driver->scan(world->target, "s", "t", (struct sink){read_rows, &reading}, &err));
+    assert_memory_equal(reading.rows, world->rows, sizeof world->rows);
+}
+
+static void live_through(const char *folder, enum type_kind key_kind, uint32_t key_count)
+{
+    static const struct option common[] = {{"target.url", OPTION_TEXT}, {0}};
+    static struct world world;
+    struct error err;
+    struct schema *schema = schema_create("s", "t", 2);
+    schema->fields[0] = (struct field){.id = 1, .name = "k", .type = {key_kind}, .required = key_count};
+    schema->fields[1] = (struct field){.id = 2, .name = "v", .type = {TYPE_LONG}};
+    schema->key_count = key_count;
+    world = (struct world){.seed = key_kind + key_count, .options = options_create(), .schema = schema};
+    options_declare(world.options, common);
+    options_declare(world.options, driver->options);
+    assert_ok(options_set(world.options, "target.url", folder, &err));
+    /* So little memory that files are full at 2,000 rows. */
+    world.config = (struct target_config){world.options, "task", 1, 2000 * sizeof(struct key_entry)};
+    setenv("XDG_CACHE_HOME", folder, 1);
+    clear_rows(&world, world.committed);
+
+    open_table(&world);
+    size_t most_files = 0;
+    for (int round = 0; round < 90; round++) {
+        do
+            change(&world);
+        while (below(&world, 3) == 0);
+        if (below(&world, 15) == 0) {
+            close_table(&world);
+            open_table(&world);
+            continue;
+        }
+        commit_and_compare(&world, "mark");
+        enum tidiness wanted = below(&world, 40) ? TIDY_BUSY : TIDY_QUIET;
+        if (driver->is_untidy(world.table, wanted)) {
+            assert_ok(driver->tidy(world.table, wanted, INT64_MAX, &err));
+            commit_and_compare(&world, NULL);
+            assert_false(driver->is_untidy(world.table, wanted));
+        }
+        most_files = MAX(most_files, world.table->files.files.count + world.table->files.deletes.count);
+        assert_in_range(world.table->index.runs.count, 0, 8);
+    }
+    assert_in_range(most_files, 10, 60);
+    close_table(&world);
+    options_free(world.options);
+    schema_release(schema);
+}
+
+static void test_number_keys(void **state)
+{
+    live_through(*state, TYPE_LONG, 1);
+}
+
+static void test_text_keys(void **state)
+{
+    live_through(*state, TYPE_STRING, 1);
+}
+
+static void test_no_key(void **state)
+{
+    live_through(*state, TYPE_LONG, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(test_number_keys, test_folder_create, test_folder_remove),
+        cmocka_unit_test_setup_teardown(test_text_keys, test_folder_create, test_folder_remove),
+        cmocka_unit_test_setup_teardown(test_no_key, test_folder_create, test_folder_remove),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

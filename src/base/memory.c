@@ -1,7 +1,11 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
+
+#define LARGE_BLOCK (4 * MIB)
 
 static void *must(void *block)
 {
@@ -10,6 +14,22 @@ static void *must(void *block)
         _exit(1);
     }
     return block;
+}
+
+/* Touching fresh memory page by page costs more than filling it. A block this large has a mapping of its own. */
+static void *prefer_huge_pages(void *block, size_t size)
+{
+    if (size >= LARGE_BLOCK) {
+        size_t into_page = (uintptr_t)block % (size_t)getpagesize();
+        madvise((uint8_t *)block - into_page, malloc_usable_size(block) + into_page, MADV_HUGEPAGE);
+    }
+    return block;
+}
+
+void memory_tune(void)
+{
+    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
+    mallopt(M_TRIM_THRESHOLD, 4 * LARGE_BLOCK);
 }
 
 void *memory_alloc(size_t size)
@@ -24,7 +44,7 @@ void *memory_zeroed(size_t count, size_t size)
 
 void *memory_resize(void *block, size_t count, size_t size)
 {
-    return must(reallocarray(block, count ? count : 1, size ? size : 1));
+    return prefer_huge_pages(must(reallocarray(block, count ? count : 1, size ? size : 1)), count * size);
 }
 
 char *text_copy(const char *text)

@@ -17,6 +17,9 @@
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 
+/* Call first. Batches come and go all the time; left to itself, malloc gives their memory back after each. */
+void memory_tune(void);
+
 /* The caller frees every result with free(). */
 void *memory_alloc(size_t size) __attribute__((returns_nonnull));
 void *memory_zeroed(size_t count, size_t size) __attribute__((returns_nonnull));

@@ -1,6 +1,5 @@
 #include <errno.h>
 #include <locale.h>
-#include <malloc.h>
 #include <signal.h>
 #include <sodium.h>
 
@@ -85,9 +84,7 @@ int main(int argc, char **argv)
     }
     struct arena arena = {0};
     char **original = arguments_conceal(argc, argv, &arena);
-    /* Batches come and go all the time. Left to itself, malloc returns their memory, and every page faults anew. */
-    mallopt(M_MMAP_THRESHOLD, 4 * MIB);
-    mallopt(M_TRIM_THRESHOLD, 16 * MIB);
+    memory_tune();
     signal(SIGXFSZ, SIG_IGN);
     setlocale(LC_CTYPE, "C.UTF-8"); /* for the widths of characters */
 

@@ -12,5 +12,5 @@ struct progress_view {
 };
 
 void progress_view_init(struct progress_view *view);
-void progress_view_show(void *view, const struct progress *progress);
+void progress_view_show(void *self, const struct progress *progress);
 void progress_view_end(struct progress_view *view);

@@ -181,7 +181,7 @@ bool rows_keep_within_budget(struct run *run, struct error *err)
 static bool apply(struct run *run, struct table *table, struct event *event, struct error *err)
 {
     bool ok = true;
-    if (event->kind == EVENT_TRUNCATE) {
+    if (!event->batch) {
         ok = run->target->replace(table->target, NULL, 0, err);
     } else if (event->batch->rows) {
         cut_doubtful_moves(table, event->batch);

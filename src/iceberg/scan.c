@@ -90,9 +90,10 @@ static roaring_bitmap_t *part_for(const struct plan *plan, const struct live_fil
 {
     struct live_files *live = plan->live;
     struct live_part part = {(size_t)(plan->applying - plan->deletes.items), (size_t)(target - live->data.items)};
-    const struct live_part *last = live->parts.count ? &live->parts.items[live->parts.count - 1] : NULL;
-    if (last && last->deletes == part.deletes && last->data == part.data)
-        return last->rows;
+    size_t last = live->parts.count - 1;
+    if (live->parts.count && live->parts.items[last].deletes == part.deletes &&
+        live->parts.items[last].data == part.data)
+        return live->parts.items[last].rows;
     part.rows = roaring_bitmap_create();
     ARRAY_PUSH(live->parts, part);
     return part.rows;

@@ -13,8 +13,8 @@
 
 static double float_at(const struct column *column, uint32_t row)
 {
-    float narrow;
-    double wide;
+    float narrow = 0;
+    double wide = 0;
     memcpy(column->width == sizeof narrow ? (void *)&narrow : (void *)&wide, column_bytes(column, row).data,
            column->width);
     return column->width == sizeof narrow ? narrow : wide;

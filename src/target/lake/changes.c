@@ -65,16 +65,14 @@ bool lake_flush(struct target_table *table, struct batch **orphans, struct error
     *orphans = table->buffer = NULL;
     if (!changes)
         return true;
-    bool ok =
-        file_set_load(&table->files, table->iceberg, err) &&
-        key_index_open(&table->index, &table->cache, &table->files, table->layout.schema, table->lake->storage, err) &&
-        apply(table, changes, orphans, err);
+    bool ok = file_set_load(&table->files, table->iceberg, err) &&
+              key_index_prepare(&table->index, &table->cache, &table->files, table->layout.schema, table->lake->storage,
+                                err) &&
+              apply(table, changes, orphans, err);
     batch_destroy(changes);
     if (ok) {
         drop_dead_files(table);
-        ok = key_index_merge(&table->index, &table->cache, err);
-    }
-    if (!ok) {
+    } else {
         batch_destroy(*orphans);
         *orphans = NULL;
     }

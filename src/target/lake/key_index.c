@@ -166,7 +166,7 @@ static bool merge_runs(struct key_index *index, const struct key_cache *cache, s
     return ok;
 }
 
-bool key_index_merge(struct key_index *index, const struct key_cache *cache, struct error *err)
+static bool keep_runs_few(struct key_index *index, const struct key_cache *cache, struct error *err)
 {
     remove_useless_runs(index);
     if (index->runs.count <= MAX_RUNS)
@@ -272,11 +272,11 @@ static bool index_file(struct key_index *index, const struct key_cache *cache, s
     return ok || error_wrap(err, "reading the keys of %s", file->data->path);
 }
 
-bool key_index_open(struct key_index *index, const struct key_cache *cache, struct file_set *set,
-                    const struct schema *layout, struct storage *storage, struct error *err)
+bool key_index_prepare(struct key_index *index, const struct key_cache *cache, struct file_set *set,
+                       const struct schema *layout, struct storage *storage, struct error *err)
 {
     if (index->open)
-        return true;
+        return keep_runs_few(index, cache, err);
     load_cached_runs(index, cache, set);
     const struct schema *keys = key_columns(layout);
     bool ok = true;
@@ -285,7 +285,7 @@ bool key_index_open(struct key_index *index, const struct key_cache *cache, stru
             ok = index_file(index, cache, set->files.items[i], keys, storage, err);
     schema_release(keys);
     index->open = ok;
-    return ok && key_index_merge(index, cache, err);
+    return ok && keep_runs_few(index, cache, err);
 }
 
 /* ---- Probing ---- */

@@ -23,17 +23,18 @@ struct stored_row {
     uint32_t row;
 };
 
-/* Takes from the cache what covers `set`, deletes the rest of it, and reads the keys of the other files. */
-bool key_index_open(struct key_index *index, const struct key_cache *cache, struct file_set *set,
-                    const struct schema *layout, struct storage *storage, struct error *err);
+/*
+ * Call before each use. The first time, takes from the cache what covers `set`, deletes the rest of it, and reads the
+ * keys of the other files. Always merges the smaller runs until few are left.
+ */
+bool key_index_prepare(struct key_index *index, const struct key_cache *cache, struct file_set *set,
+                       const struct schema *layout, struct storage *storage, struct error *err);
 void key_index_close(struct key_index *index);
 
 /* Takes over a run that covers just `file`. */
 void key_index_add(struct key_index *index, struct key_run *run, struct lake_file *file);
 /* Call before `file` is freed. */
 void key_index_forget(struct key_index *index, const struct lake_file *file);
-/* Merges the smaller runs until few are left. */
-bool key_index_merge(struct key_index *index, const struct key_cache *cache, struct error *err);
 
 /*
  * Deletes stored rows by sorted, distinct keys. Each key's `row` says how many at most, and is counted down.

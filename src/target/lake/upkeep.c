@@ -107,7 +107,7 @@ static bool rewrite_files(struct target_table *table, const struct rewrite *rewr
 {
     struct storage *storage = table->lake->storage;
     struct output output = {.table = table};
-    bool ok = key_index_open(&table->index, &table->cache, &table->files, table->layout.schema, storage, err);
+    bool ok = key_index_prepare(&table->index, &table->cache, &table->files, table->layout.schema, storage, err);
     for (size_t i = 0; ok && i < rewrite->files.count; i++) {
         const struct lake_file *file = rewrite->files.items[i];
         ok = live_file_scan(storage, &(struct live_file){file->data, file->dead}, table->layout.schema,
@@ -119,7 +119,7 @@ static bool rewrite_files(struct target_table *table, const struct rewrite *rewr
         key_index_forget(&table->index, rewrite->files.items[i]);
         file_set_drop(&table->files, rewrite->files.items[i]);
     }
-    return ok && key_index_merge(&table->index, &table->cache, err);
+    return ok;
 }
 
 /* ---- Delete files ---- */

@@ -183,7 +183,7 @@ static void live_through(const char *folder, enum type_kind key_kind, uint32_t k
             assert_false(driver->is_untidy(world.table, wanted));
         }
         most_files = MAX(most_files, world.table->files.files.count + world.table->files.deletes.count);
-        assert_in_range(world.table->index.runs.count, 0, 8);
+        assert_in_range(world.table->index.runs.count, 0, 12);
     }
     assert_in_range(most_files, 10, 60);
     close_table(&world);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/error.h"
 
 enum finding_level {
     FINDING_OK,
@@ -25,4 +26,6 @@ struct report {
 void report_add(struct report *report, enum finding_level level, const char *subject, const char *message,
                 const char *fix);
 bool report_passed(const struct report *report);
+/* Fails with ERROR_FAILED, giving each failed finding and its fix, unless the report has passed. */
+bool report_demand(const struct report *report, struct error *err);
 void report_free(struct report *report);

@@ -1,6 +1,5 @@
 #include "source/postgres/check.h"
 
-#include "base/buffer.h"
 #include "source/postgres/describe.h"
 #include "source/postgres/slot.h"
 
@@ -124,23 +123,14 @@ static bool check_server(struct source *source, struct slot *slot, struct report
 bool check_admit(struct source *source, bool fresh, struct error *err)
 {
     struct report report = {0};
-    struct buffer failures = {0};
     struct slot slot;
-    bool ok = check_server(source, &slot, &report, err);
-    for (size_t i = 0; i < report.findings.count; i++) {
-        const struct finding *finding = &report.findings.items[i];
-        if (finding->level == FINDING_FAILED)
-            buffer_printf(&failures, "%s%s. Fix: %s", failures.size ? ". Also, " : "", finding->message, finding->fix);
-    }
-    if (ok && failures.size)
-        ok = error_set(err, ERROR_FAILED, "%s", buffer_text(&failures));
+    bool ok = check_server(source, &slot, &report, err) && report_demand(&report, err);
     if (ok && fresh && slot.exists)
         ok = error_set(err, ERROR_FAILED,
                        "the source already has the replication slot %s, but this target has no record of the task. "
                        "Check the target. To start again, run `calve retire` with the same arguments; for a second "
                        "task, choose another --name",
                        source->name);
-    buffer_free(&failures);
     report_free(&report);
     return ok;
 }

@@ -10,6 +10,7 @@ struct flag_spec {
 
 static const struct flag_spec specs[] = {
     {FLAG_ONCE, "--once", NULL, NULL, "stop when all that was committed at the start is in the target"},
+    {FLAG_FROM, "--from", NULL, "START", "copy nothing, and follow the log from this time or position"},
     {FLAG_TAKE_OVER, "--take-over", NULL, NULL, "fence a process that still runs the task, instead of refusing"},
     {FLAG_FIX, "--fix", NULL, NULL, "run the mending statements that this role may; they can alter tables"},
     {FLAG_TABLE, "--table", NULL, "NAME", "act on this table of the task; repeatable"},
@@ -84,6 +85,10 @@ static bool take_value(const struct flag_spec *spec, const char *value, struct a
     case FLAG_INTERVAL:
         ARRAY_PUSH(input->settings,
                    text_format("%s=%s", spec->flag == FLAG_NAME ? "name" : "runtime.checkpoint_interval", value));
+        return true;
+    case FLAG_FROM:
+        ARRAY_PUSH(input->settings, text_copy("source.read=incremental"));
+        ARRAY_PUSH(input->settings, text_format("source.start=%s", value));
         return true;
     case FLAG_INCLUDE:
         ARRAY_PUSH(input->include, text_copy(value));

@@ -19,6 +19,7 @@ enum flag {
     FLAG_FORMAT = 1 << 12,
     FLAG_JSON = 1 << 13,
     FLAG_HELP = 1 << 14,
+    FLAG_FROM = 1 << 15,
 };
 
 /* Every command that takes a task takes all of these, so that one command line serves them all. */

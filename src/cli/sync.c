@@ -59,6 +59,6 @@ const struct command sync_command = {
                "  calve sync postgres://app@db/shop ./lake\n"
                "  calve sync postgres://app@db/shop ./lake --include 'public.order*' --once",
     .operands = OPERANDS_TASK,
-    .flags = TASK_FLAGS | FLAG_ONCE | FLAG_TAKE_OVER,
+    .flags = TASK_FLAGS | FLAG_ONCE | FLAG_FROM | FLAG_TAKE_OVER,
     .run = run_sync,
 };

@@ -205,7 +205,7 @@ static bool plan(struct worker *worker, struct job *job, struct error *err)
     bool exact = !copier->snapshot && job->table->key_count == 0;
     struct message *message = message_create(MESSAGE_PLANNED, job->tag);
     if ((!copier->snapshot && !await_writers(worker, job, job->table, err)) ||
-        (exact && !source->freeze(worker->session, &message->event.text, err)) ||
+        (exact && !source->freeze(worker->session, job->table, &message->event.text, err)) ||
         !source->plan(worker->session, job->table, copier->worker_count, &message->plan, err)) {
         message_destroy(message);
         return false;

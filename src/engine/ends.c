@@ -11,7 +11,7 @@ void ends_init(struct ends *ends, const struct task *task, const char *name)
     *ends = (struct ends){
         .task = task,
         .target_config = {task->options, name, task->threads, MIN(MAX(writer_memory, MIB), WRITER_MEMORY_LIMIT)},
-        .source_config = {name, task->options, task->read != READ_FULL},
+        .source_config = {name, task->options, task->read != READ_FULL, task->copy_connections},
     };
 }
 

@@ -65,7 +65,7 @@ static void tell_retained(const struct run *run)
 {
     char *sentence = NULL;
     struct error err;
-    if (!run->engine->claimed || !run->header->enlisted)
+    if (!run->engine->claimed || !run->header->enlisted || run->source->leaves_nothing)
         return;
     if (!run->ends.source || !run->source->retained(run->ends.source, &sentence, &err))
         sentence = text_copy("the source keeps its log for this task until it runs again");

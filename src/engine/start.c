@@ -128,7 +128,10 @@ static bool enlist(struct run *run, struct error *err)
         fault_point("start.enlisted");
     run->begin_empty = run->task->read == READ_INCREMENTAL && run->tables.count == 0;
     forget_progress(run, "the source's log begins anew");
-    return ok;
+    if (!ok || !run->begin_empty || !run->task->start)
+        return ok;
+    text_replace(&run->header->position, NULL);
+    return run->source->seek(run->ends.source, run->task->start, &run->header->position, err);
 }
 
 /* The record gives up its position first, so that no crash can pair that position with the new log. */
@@ -160,6 +163,8 @@ static bool start_with_log(struct run *run, struct error *err)
     if (run->header->position && !resume_stream(run, err))
         return false;
     bool fresh = !run->header->position;
+    if (run->task->start && run->tables.count && !run->engine->failures)
+        log_info("the task has run before, so it goes on from where it was and not from %s", run->task->start);
     return (!fresh || (enlist(run, err) && open_stream(run, err))) &&
            copier_create(run->task, &run->ends.source_config, NULL, &run->engine->inbox, &run->copier, err) &&
            requests_obey(run, err) && survey_tables(run, err) && reader_start(run->reader, err) &&
@@ -170,7 +175,7 @@ static bool start_without_log(struct run *run, struct error *err)
 {
     forget_progress(run, NULL);
     /* The session that holds the snapshot sees nothing newer, so the survey finds the tables as they are in it. */
-    return run->source->freeze(run->ends.source, &run->snapshot, err) &&
+    return run->source->freeze(run->ends.source, NULL, &run->snapshot, err) &&
            copier_create(run->task, &run->ends.source_config, run->snapshot, &run->engine->inbox, &run->copier, err) &&
            requests_obey(run, err) && survey_tables(run, err);
 }

@@ -20,6 +20,7 @@ struct source_config {
     const char *task;              /* lower-case letters, digits and '_'; names what the driver creates in the source */
     const struct options *options; /* source.url, source.password, source.options, source.copy.* and the driver's own */
     bool uses_log;                 /* false for a copy alone, which needs no log and leaves nothing in the source */
+    unsigned copy_sessions;        /* how many scan at once */
 };
 
 /* Which tables a task selects, by name alone. */
@@ -65,6 +66,7 @@ struct source_driver {
     const char *name;
     const char *schemes;          /* of its URLs, as "postgres|postgresql" */
     const struct option *options; /* beyond those that every source has */
+    bool leaves_nothing;          /* in the source, which keeps its log by rules of its own */
 
     /* ---- Without a connection ---- */
 
@@ -99,6 +101,11 @@ struct source_driver {
      */
     bool (*enlist)(struct source *source, const char *task_id, const schema_list *tables, char **position,
                    struct error *err);
+    /*
+     * Optional. The position that a source.start other than "now" stands for. Tables that are described now are
+     * followed from it, so the stream gives no boundary until it has reported any that was different then.
+     */
+    bool (*seek)(struct source *source, const char *start, char **position, struct error *err);
     /* Adds one table to those logged, if need be, and describes it afresh. ERROR_STALE if it is gone. */
     bool (*include)(struct source *source, const struct schema *table, const struct schema **fresh, struct error *err);
     /* Stops logging a table, where that is the task's to decide. One that is gone is no error. */
@@ -117,8 +124,11 @@ struct source_driver {
 
     /* ---- Copies. A table that no longer matches `table` or its plan is ERROR_STALE. ---- */
 
-    /* Freezes a view of the database that any session can scan in, until `thaw` or `close` on this one. */
-    bool (*freeze)(struct source *source, char **snapshot, struct error *err);
+    /*
+     * Freezes a view that any session can scan in, until `thaw` or `close` on this one. It is of the whole database if
+     * `table` is NULL, and otherwise need serve, in `scan` and `sees`, only that table.
+     */
+    bool (*freeze)(struct source *source, const struct schema *table, char **snapshot, struct error *err);
     bool (*thaw)(struct source *source, struct error *err);
     /* Splits the table so that `sessions` sessions end at about the same time. */
     bool (*plan)(struct source *source, const struct schema *table, unsigned sessions, struct plan *plan,

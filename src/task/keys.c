@@ -20,7 +20,8 @@ const struct option task_keys[] = {
     {"source.read", OPTION_CHOICE, "full+incremental",
      "Copy and then follow the log; only copy, which leaves nothing in the source; or only follow.",
      "full+incremental|full|incremental"},
-    {"source.start", OPTION_CHOICE, "now", "Where a task that only follows the log begins.", "now"},
+    {"source.start", OPTION_TEXT, "now",
+     "Where a task that only follows the log begins: now or, on MySQL, earliest, a time or a position."},
     {"source.on_log_lost", OPTION_CHOICE, NULL,
      "What to do when the source's log no longer reaches back to the task's position. By default resync, but stop for "
      "a task that only follows the log.",

@@ -129,6 +129,21 @@ static bool take_selection(const struct settings *settings, struct task *task, s
            take_patterns(settings, task->options, "source.exclude", &task->details->exclude, err);
 }
 
+static bool take_start(const struct settings *settings, struct task *task, struct error *err)
+{
+    const char *start = options_text(task->options, "source.start");
+    task->start = text_equal(start, "now") ? NULL : start;
+    if (task->start && task->source && !task->source->seek)
+        error_format(err, ERROR_USAGE, "source.start must be now, as a %s source has no log from before a task began",
+                     task->source->name);
+    else if (task->start && !text_equal(options_text(task->options, "source.read"), "incremental"))
+        error_format(err, ERROR_USAGE,
+                     "source.start is for a task that copies nothing. Set source.read to incremental");
+    else
+        return true;
+    return error_at(settings, "source.start", 0, err);
+}
+
 static unsigned automatic_connections(size_t memory)
 {
     size_t processors = processor_count();
@@ -167,7 +182,7 @@ bool task_load(const struct drivers *drivers, const struct task_input *input, st
     bool ok = settings_gather(&settings, input, err) && choose_drivers(drivers, &settings, loaded, err) &&
               settings_apply_rest(&settings, loaded->details->options, err) && require_ends(input, loaded, err) &&
               take_name(&settings, loaded, err) && describe_source(&settings, loaded, err) &&
-              take_selection(&settings, loaded, err);
+              take_selection(&settings, loaded, err) && take_start(&settings, loaded, err);
     settings_free(&settings);
     if (ok)
         take_values(loaded);

@@ -35,6 +35,7 @@ struct task {
     const struct options *options;
 
     enum read_mode read;
+    const char *start; /* NULL for now */
     bool resync_on_log_lost;
     bool stop_on_bad_row;
     unsigned copy_connections; /* "auto" is resolved here, and in `threads` */

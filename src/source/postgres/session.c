@@ -101,8 +101,9 @@ bool session_table_failed(const struct source *source, struct error *err)
     return error_set(err, ERROR_TABLE, "%s. Mend that in the source, or exclude the table", err->message);
 }
 
-bool session_freeze(struct source *source, char **snapshot, struct error *err)
+bool session_freeze(struct source *source, const struct schema *table, char **snapshot, struct error *err)
 {
+    (void)table;
     if (!pg_run(&source->pg, err,
                 "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ;"
                 "SELECT pg_export_snapshot() || ' ' || pg_current_snapshot()"))

@@ -43,5 +43,5 @@ bool session_identify(struct source *source, char **identity, struct error *err)
 bool session_locate(struct source *source, char **position, struct error *err);
 bool session_await_writers(struct source *source, const struct schema *table, struct error *err);
 bool session_await_visible(struct source *source, const uint64_t *transactions, size_t count, struct error *err);
-bool session_freeze(struct source *source, char **snapshot, struct error *err);
+bool session_freeze(struct source *source, const struct schema *table, char **snapshot, struct error *err);
 bool session_thaw(struct source *source, struct error *err);

@@ -193,7 +193,7 @@ static void test_refusals(void **state)
         {SOURCE_WITH("  exclude: [[a]]"), NULL, "must be a list of texts"},
         {SOURCE_WITH("  options: sslmode=require"), NULL, "must hold names with values"},
         {ENDS, "source.read=" SECRET, "source.read must be one of: full+incremental, full, incremental"},
-        {ENDS, "source.start=earliest", "must be one of: now"},
+        {ENDS, "source.start=earliest", "source.start must be now"},
         {ENDS, "runtime.memory=64MB", "runtime.memory must be at least 64MiB"},
         {ENDS, "source.copy.chunk_size=8191", "at least 8KiB"},
         {ENDS, "runtime.threads=0", "at least 1, or auto"},

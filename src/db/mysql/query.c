@@ -1,0 +1,193 @@
+#include "db/mysql/query.h"
+
+#include <strings.h>
+
+#include "db/mysql/wire.h"
+
+enum command {
+    COMMAND_QUERY = 0x03,
+    COMMAND_PREPARE = 0x16,
+    COMMAND_EXECUTE = 0x17,
+    COMMAND_CLOSE = 0x19,
+};
+
+/* Also the request for a local file, which we therefore never answer. */
+#define NULL_CELL 0xFB
+/* A column's definition ends with its type, two bytes of flags, its scale and two spare bytes. */
+#define TYPE_FROM_END 6
+
+static bool malformed(struct error *err)
+{
+    return error_set(err, ERROR_FAILED, "the server's answer does not follow the MySQL protocol");
+}
+
+/* `names` and `types` may be NULL. */
+static bool read_columns(struct my *my, uint64_t count, text_list *names, struct buffer *types, struct error *err)
+{
+    struct bytes packet;
+    for (uint64_t i = 0; i < count; i++) {
+        if (!my_receive(my, &packet, err))
+            return false;
+        struct cursor in = cursor_over(packet);
+        for (int skipped = 0; skipped < 4; skipped++) /* catalog, database, table and its alias */
+            my_read_counted(&in);
+        struct bytes name = my_read_counted(&in);
+        if (cursor_left(&in) < TYPE_FROM_END)
+            return malformed(err);
+        if (names)
+            ARRAY_PUSH(*names, text_format("%.*s", (int)name.size, name.data));
+        if (types)
+            buffer_u8(types, in.end[-TYPE_FROM_END]);
+    }
+    return my_receive(my, &packet, err) && (my_is_end(packet) || malformed(err));
+}
+
+static bool read_result(struct my *my, struct error *err)
+{
+    struct my_result *result = &my->result;
+    struct bytes packet;
+    if (!my_receive(my, &packet, err))
+        return false;
+    if (packet.data[0] == NULL_CELL)
+        return error_set(err, ERROR_FAILED, "the server asked for a local file, which Calve never sends");
+    struct cursor in = cursor_over(packet);
+    uint64_t columns = my_read_number(&in);
+    if (!columns)
+        return true;
+    if (!read_columns(my, columns, &result->names, NULL, err))
+        return false;
+    for (; my_receive(my, &packet, err); result->rows++) {
+        if (my_is_end(packet))
+            return true;
+        in = cursor_over(packet);
+        for (uint64_t i = 0; i < columns; i++) {
+            bool null = cursor_left(&in) && *in.at == NULL_CELL && cursor_u8(&in);
+            ARRAY_PUSH(result->cells, null ? "" : arena_copy(&result->arena, my_read_counted(&in)));
+        }
+        if (in.failed)
+            return malformed(err);
+    }
+    return false;
+}
+
+bool my_run(struct my *my, struct error *err, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *statement = text_vformat(format, arguments);
+    va_end(arguments);
+    my_result_free(&my->result);
+    bool ok = my_send(my, COMMAND_QUERY, bytes_of_text(statement), err) && read_result(my, err);
+    free(statement);
+    return ok;
+}
+
+struct my_result my_take_result(struct my *my)
+{
+    struct my_result result = my->result;
+    my->result = (struct my_result){0};
+    return result;
+}
+
+const char *my_text(const struct my_result *result, size_t row, size_t column)
+{
+    size_t columns = result->names.count;
+    return row < result->rows && column < columns ? result->cells.items[row * columns + column] : "";
+}
+
+int64_t my_number(const struct my_result *result, size_t row, size_t column)
+{
+    return strtoll(my_text(result, row, column), NULL, 10);
+}
+
+size_t my_column_named(const struct my_result *result, const char *name)
+{
+    size_t column = 0;
+    while (column < result->names.count && strcasecmp(result->names.items[column], name) != 0)
+        column++;
+    return column;
+}
+
+const char *my_value_named(const struct my_result *result, const char *name)
+{
+    size_t row = 0;
+    while (row < result->rows && strcasecmp(my_text(result, row, 0), name) != 0)
+        row++;
+    return my_text(result, row, 1);
+}
+
+/* ---- Binary rows ---- */
+
+static bool prepare(struct my *my, const char *query, struct my_rows *rows, struct error *err)
+{
+    struct bytes packet;
+    if (!my_send(my, COMMAND_PREPARE, bytes_of_text(query), err) || !my_receive(my, &packet, err))
+        return false;
+    struct cursor in = cursor_over(packet);
+    cursor_u8(&in);
+    rows->statement = cursor_le32(&in);
+    rows->prepared = true;
+    uint64_t columns = my_read_fixed(&in, 2);
+    uint64_t parameters = my_read_fixed(&in, 2);
+    return columns && !parameters ? read_columns(my, columns, NULL, &rows->types, err) : malformed(err);
+}
+
+bool my_rows_open(struct my *my, const char *query, struct my_rows *rows, struct error *err)
+{
+    if (!prepare(my, query, rows, err))
+        return false;
+    uint8_t request[9] = {[5] = 1}; /* the statement, no cursor, and one iteration */
+    memcpy(request, &rows->statement, sizeof rows->statement);
+    struct bytes packet;
+    if (!my_send(my, COMMAND_EXECUTE, bytes_of(request, sizeof request), err) || !my_receive(my, &packet, err))
+        return false;
+    struct cursor in = cursor_over(packet);
+    uint64_t columns = my_read_number(&in);
+    /* MariaDB says so when it does not repeat the columns. */
+    bool repeated = !cursor_left(&in) || cursor_u8(&in);
+    if (repeated)
+        rows->types.size = 0;
+    rows->flowing = read_columns(my, repeated ? columns : 0, NULL, &rows->types, err);
+    return rows->flowing;
+}
+
+bool my_rows_read(struct my *my, struct my_rows *rows, struct bytes *packets, size_t limit, size_t *count,
+                  struct error *err)
+{
+    *count = 0;
+    while (rows->flowing && *count < limit) {
+        struct bytes packet;
+        bool arrived;
+        if (!my_take_packet(my, &packet)) {
+            if (*count)
+                break;
+            if (!my_await_bytes(my, NULL, -1, &arrived, err))
+                return false;
+        } else if (packet.size && packet.data[0] == 0) {
+            packets[(*count)++] = packet;
+        } else {
+            rows->flowing = false;
+            return my_is_end(packet) || my_fail(my, packet, err);
+        }
+    }
+    return true;
+}
+
+void my_rows_drain(struct my *my, struct my_rows *rows)
+{
+    struct bytes packets[64];
+    struct error ignored;
+    size_t count;
+    while (rows->flowing && my_rows_read(my, rows, packets, COUNT_OF(packets), &count, &ignored))
+        continue;
+}
+
+void my_rows_close(struct my *my, struct my_rows *rows)
+{
+    struct error ignored; /* the next statement meets the same failure */
+    unsigned code = my->code;
+    if (rows->prepared && !rows->flowing)
+        my_send(my, COMMAND_CLOSE, bytes_of(&rows->statement, sizeof rows->statement), &ignored);
+    my->code = code;
+    buffer_free(&rows->types);
+}

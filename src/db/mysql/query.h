@@ -1,0 +1,34 @@
+/* Statements on a connection: with a small result as texts, or with a large one as binary rows. */
+#pragma once
+
+#include "db/mysql/connection.h"
+
+/* Runs one statement. Its rows are in `my->result` until the next. */
+bool my_run(struct my *my, struct error *err, const char *format, ...) PRINTF_LIKE(3, 4);
+/* Hands over the last result, which the caller then frees. */
+struct my_result my_take_result(struct my *my);
+
+/* NULL, and a cell that the result does not have, read as "" and 0. */
+const char *my_text(const struct my_result *result, size_t row, size_t column);
+int64_t my_number(const struct my_result *result, size_t row, size_t column);
+/* The index of the column with this name, or one past the last. */
+size_t my_column_named(const struct my_result *result, const char *name);
+/* In the result of SHOW VARIABLES or SHOW STATUS, the value with this name; or "". */
+const char *my_value_named(const struct my_result *result, const char *name);
+
+/* Zero it to start. */
+struct my_rows {
+    struct buffer types; /* an `enum my_type` for each column */
+    uint32_t statement;
+    bool prepared;
+    bool flowing; /* the server has more to send */
+};
+
+/* Starts a query over the binary protocol. Follow it with my_rows_close, whatever it returns. */
+bool my_rows_open(struct my *my, const char *query, struct my_rows *rows, struct error *err);
+/* Gives up to `limit` row packets, valid until the next call, and none only at the end. */
+bool my_rows_read(struct my *my, struct my_rows *rows, struct bytes *packets, size_t limit, size_t *count,
+                  struct error *err);
+/* Reads and drops the rest. Without that, a connection whose rows are still flowing is of no more use. */
+void my_rows_drain(struct my *my, struct my_rows *rows);
+void my_rows_close(struct my *my, struct my_rows *rows);

@@ -1,0 +1,10 @@
+/* InnoDB carries out ON DELETE and ON UPDATE itself, and the log shows only the parent's rows. */
+#pragma once
+
+#include "source/mysql/followed.h"
+
+/* Whether a rows event that deletes or `updates` rows of the table needs cascades_take_row for each. */
+bool cascades_begin(struct followed_set *set, struct watched *parent, bool updates);
+/* `new` is NULL for a delete. */
+void cascades_take_row(struct followed_set *set, struct watched *parent, const struct image_cell *old,
+                       const struct image_cell *new);

@@ -1,0 +1,203 @@
+#include "source/mysql/copy.h"
+
+#include <inttypes.h>
+
+#include "db/mysql/quote.h"
+#include "model/print.h"
+#include "source/mysql/chunks.h"
+#include "source/mysql/describe.h"
+#include "source/mysql/result_rows.h"
+#include "source/mysql/snapshot.h"
+
+/* Well within the smallest max_allowed_packet and the memory that the range optimizer may use. */
+#define FETCH_BYTES (128 * KIB)
+#define FETCH_KEYS 1000
+
+struct copying {
+    struct source *source;
+    struct my *my; /* the session's, or a snapshot's */
+    const struct schema *table;
+    struct sink sink;
+    const char *opening, *closing; /* statements, or NULL */
+    struct table_state state;
+    bool must_stay_usable;
+    bool usable;
+    struct buffer sql;
+    struct arena arena;
+};
+
+/* ---- Receiving ---- */
+
+static bool check_types(const struct copying *self, const struct my_rows *rows, struct error *err)
+{
+    bool same = rows->types.size == self->table->field_count;
+    for (uint32_t i = 0; same && i < self->table->field_count; i++)
+        same = result_type_fits(&self->state.columns[i], rows->types.data[i]);
+    return same || error_set(err, ERROR_STALE, "the table's columns changed during the copy");
+}
+
+static bool receive(struct copying *self, struct my_rows *rows, struct batch *batch, struct error *err)
+{
+    struct bytes packets[RESULT_ROWS_AT_ONCE];
+    for (size_t count = 1; count;) {
+        if (!my_rows_read(self->my, rows, packets, MIN(COUNT_OF(packets), BATCH_ROWS - batch->rows), &count, err))
+            return my_session_table_failed(self->my, err);
+        if (!result_rows_decode(batch, self->state.columns, packets, count))
+            return error_set(err, ERROR_FAILED, "MySQL sent a malformed row");
+        if (batch->rows && (!count || batch->rows == BATCH_ROWS || batch_memory(batch) >= BATCH_BYTES)) {
+            if (!self->sink.put(self->sink.self, batch, err))
+                return false;
+            batch_clear(batch);
+        }
+    }
+    return true;
+}
+
+/* The session's latch may be what ended the scan, so the server is told without it. */
+static void stop_query(struct copying *self)
+{
+    struct my *my = &self->source->my;
+    const struct latch *cancel = my->cancel;
+    struct error ignored;
+    my->cancel = self->my->cancel;
+    my_run(my, &ignored, "KILL QUERY %" PRIu64, self->my->id);
+    my->cancel = cancel;
+}
+
+static bool run_query(struct copying *self, struct error *err)
+{
+    struct my_rows rows = {0};
+    struct batch *batch = batch_create(self->table);
+    bool ok = (my_rows_open(self->my, buffer_text(&self->sql), &rows, err) || my_session_table_failed(self->my, err)) &&
+              check_types(self, &rows, err) && receive(self, &rows, batch, err);
+    if (rows.flowing && self->must_stay_usable) {
+        if (self->my != &self->source->my)
+            stop_query(self);
+        my_rows_drain(self->my, &rows);
+    }
+    self->usable = !rows.flowing;
+    my_rows_close(self->my, &rows);
+    batch_destroy(batch);
+    return ok;
+}
+
+/* ---- The query ---- */
+
+/* Columns are named, since `*` leaves out invisible ones. */
+static void start_query(struct copying *self)
+{
+    self->sql.size = 0;
+    for (uint32_t i = 0; i < self->table->field_count; i++)
+        buffer_printf(&self->sql, "%s%s", i ? ", " : "SELECT ",
+                      my_quote_name(&self->arena, self->table->fields[i].name));
+    buffer_printf(&self->sql, " FROM %s WHERE ", my_quote_table(&self->arena, self->table->space, self->table->name));
+}
+
+/*
+ * The first query takes the lock that keeps the definition as it is, and fails if a column is hidden from this user. In
+ * a shared snapshot it runs inside a savepoint, so that the lock can be let go.
+ */
+static bool begin(struct copying *self, struct error *err)
+{
+    struct my *my = self->my;
+    const struct schema *table = self->table;
+    self->usable = true;
+    return (!self->opening || my_run(my, err, "%s", self->opening)) &&
+           (my_run(my, err, "SELECT * FROM %s LIMIT 0", my_quote_table(&self->arena, table->space, table->name)) ||
+            my_session_table_failed(my, err)) &&
+           my_describe_verify(self->source, my, table, err) && my_state_parse(table, &self->state, err);
+}
+
+static bool finish(struct copying *self, bool ok, struct error *err)
+{
+    struct error later;
+    self->usable = self->usable && (!self->closing || my_run(self->my, ok ? err : &later, "%s", self->closing));
+    my_state_free(&self->state);
+    buffer_free(&self->sql);
+    arena_free(&self->arena);
+    return ok && self->usable;
+}
+
+static struct copying copying_of(struct source *source, const struct schema *table, struct sink sink)
+{
+    return (struct copying){source, &source->my, table, sink, "START TRANSACTION READ ONLY", "ROLLBACK"};
+}
+
+bool my_copy_scan(struct source *source, const struct schema *table, const char *chunk, const char *text,
+                  struct sink sink, struct error *err)
+{
+    struct copying self = copying_of(source, table, sink);
+    struct snapshot *snapshot = NULL;
+    if (text && !snapshot_borrow(text, source->my.cancel, &snapshot, &self.my, err))
+        return false;
+    if (snapshot) {
+        self.must_stay_usable = snapshot_is_shared(snapshot);
+        self.opening = self.must_stay_usable ? "SAVEPOINT reading" : NULL;
+        self.closing = self.must_stay_usable ? "ROLLBACK TO reading" : NULL;
+    }
+    bool ok = begin(&self, err);
+    if (ok) {
+        start_query(&self);
+        ok = my_chunk_condition(table, &self.state, chunk, &self.sql, err) && run_query(&self, err) &&
+             (!snapshot || my_state_is_transactional(&self.state) ||
+              snapshot_check_unwritten(source, snapshot, table, err));
+    }
+    ok = finish(&self, ok, err);
+    if (snapshot)
+        snapshot_return(snapshot, self.my, self.usable);
+    return ok;
+}
+
+/* ---- Rows by key ---- */
+
+static void append_literal(struct copying *self, const struct native *native, const struct column *column, uint32_t row)
+{
+    struct buffer *sql = &self->sql;
+    struct bytes bytes = column_bytes(column, row);
+    if (native->kind == NATIVE_FLOAT) {
+        float narrow;
+        double wide;
+        memcpy(bytes.size == sizeof narrow ? (void *)&narrow : (void *)&wide, bytes.data, bytes.size);
+        buffer_printf(sql, "%.17e", bytes.size == sizeof narrow ? narrow : wide);
+    } else if (native->kind == NATIVE_DATE || native->kind == NATIVE_DATETIME || native->kind == NATIVE_TIMESTAMP) {
+        buffer_u8(sql, '\'');
+        print_cell(sql, column, row);
+        sql->size -= native->kind == NATIVE_TIMESTAMP ? strlen("+00:00") : 0;
+        buffer_u8(sql, '\'');
+    } else if (column->width || native->kind == NATIVE_DECIMAL) {
+        print_cell(sql, column, row);
+    } else if (native->kind == NATIVE_BIT) {
+        buffer_printf(sql, "b'%.*s' + 0", (int)bytes.size, bytes.data);
+    } else { /* the server converts a literal to the column's character set */
+        buffer_puts(sql, my_quote_bytes(&self->arena, native->kind == NATIVE_BINARY ? "binary" : "utf8mb4", bytes));
+    }
+}
+
+static void append_key(struct copying *self, const struct batch *keys, uint32_t row)
+{
+    for (uint32_t i = 0; i < self->table->key_count; i++) {
+        const struct native *native = &self->state.columns[self->table->key[i]];
+        buffer_printf(&self->sql, "%s%s = ", i ? " AND " : "", my_quote_name(&self->arena, native->name));
+        append_literal(self, native, &keys->columns[self->table->key[i]], row);
+    }
+}
+
+bool my_copy_fetch(struct source *source, const struct batch *keys, struct sink sink, struct error *err)
+{
+    if (!keys->schema->key_count)
+        return error_set(err, ERROR_FAILED, "fetching rows needs a key");
+    struct copying self = copying_of(source, keys->schema, sink);
+    self.must_stay_usable = true;
+    bool ok = begin(&self, err);
+    for (uint32_t row = 0; ok && row < keys->rows;) {
+        start_query(&self);
+        size_t limit = self.sql.size + FETCH_BYTES;
+        for (uint32_t first = row; row < keys->rows && row - first < FETCH_KEYS && self.sql.size < limit; row++) {
+            buffer_puts(&self.sql, row > first ? " OR " : "");
+            append_key(&self, keys, row);
+        }
+        ok = run_query(&self, err);
+        arena_free(&self.arena);
+    }
+    return finish(&self, ok, err);
+}

@@ -1,0 +1,8 @@
+/* Reading rows: by chunk, and by key. These are the source driver's calls. */
+#pragma once
+
+#include "source/mysql/session.h"
+
+bool my_copy_scan(struct source *source, const struct schema *table, const char *chunk, const char *snapshot,
+                  struct sink sink, struct error *err);
+bool my_copy_fetch(struct source *source, const struct batch *keys, struct sink sink, struct error *err);

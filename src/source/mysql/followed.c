@@ -1,0 +1,218 @@
+#include "source/mysql/followed.h"
+
+#include <ctype.h>
+
+static struct bytes key_of(struct followed_set *set, struct bytes space, struct bytes name)
+{
+    struct buffer *key = &set->key;
+    key->size = 0;
+    buffer_append(key, space.data, space.size);
+    buffer_u8(key, 0);
+    buffer_append(key, name.data, name.size);
+    for (size_t i = 0; set->folds_names && i < key->size; i++)
+        key->data[i] = (uint8_t)tolower(key->data[i]);
+    return buffer_bytes(key);
+}
+
+struct watched *followed_find(struct followed_set *set, struct bytes space, struct bytes name)
+{
+    return map_get(&set->by_name, key_of(set, space, name));
+}
+
+/* Whoever joins must be matched against the next table map. */
+static struct watched *watch(struct followed_set *set, const char *space, const char *name)
+{
+    struct watched *watched = followed_find(set, bytes_of_text(space), bytes_of_text(name));
+    if (!watched) {
+        watched = memory_zeroed(1, sizeof *watched);
+        map_put(&set->by_name, buffer_bytes(&set->key), watched);
+        ARRAY_PUSH(set->watched, watched);
+    }
+    watched->description.size = 0;
+    return watched;
+}
+
+static void drop(struct followed_set *set, struct followed *table)
+{
+    set->dropped += !table->dropped;
+    table->dropped = true;
+}
+
+static void destroy(struct followed_set *set, struct followed *table)
+{
+    set->waiting_bytes -= table->batch_bytes;
+    batch_destroy(table->batch);
+    schema_release(table->schema);
+    my_state_free(&table->state);
+    log_point_free(&table->after);
+    free(table);
+}
+
+void followed_sweep(struct followed_set *set)
+{
+    if (!set->dropped)
+        return;
+    for (size_t i = 0; i < set->watched.count; i++) {
+        struct watched *watched = set->watched.items[i];
+        size_t kept = 0;
+        for (size_t k = 0; k < watched->dependents.count; k++)
+            if (!watched->dependents.items[k].table->dropped)
+                watched->dependents.items[kept++] = watched->dependents.items[k];
+        watched->dependents.count = kept;
+        if (watched->followed && watched->followed->dropped)
+            watched->followed = NULL;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < set->tables.count; i++) {
+        if (set->tables.items[i]->dropped)
+            destroy(set, set->tables.items[i]);
+        else
+            set->tables.items[kept++] = set->tables.items[i];
+    }
+    set->tables.count = kept;
+    set->dropped = 0;
+}
+
+void followed_remove(struct followed_set *set, const struct schema *table)
+{
+    struct watched *watched = followed_find(set, bytes_of_text(table->space), bytes_of_text(table->name));
+    if (watched && watched->followed)
+        drop(set, watched->followed);
+}
+
+static void report_stale(struct followed_set *set, struct followed *table, char *reason)
+{
+    ARRAY_PUSH(set->events, (struct event){EVENT_STALE, table->tag, .text = reason});
+    drop(set, table);
+}
+
+void followed_add(struct followed_set *set, const struct schema *schema, const char *after, uint64_t tag)
+{
+    followed_remove(set, schema);
+    struct followed *table = memory_alloc(sizeof *table);
+    *table =
+        (struct followed){.schema = schema_retain(schema), .tag = tag, .first_serial = set->transaction.serial + 1};
+    ARRAY_PUSH(set->tables, table);
+    struct log_position position;
+    struct error err;
+    bool ok = log_position_parse(after, &position) && my_state_parse(schema, &table->state, &err);
+    /* An idle table's mark can be from before two failovers, and its offset mean something else by now. */
+    if (!position.end.has_gtids || !set->point->has_gtids || !gtid_set_covers(&set->point->gtids, &position.end.gtids))
+        table->after = log_point_copy(&position.end);
+    log_position_free(&position);
+    if (!ok) {
+        report_stale(set, table, text_copy("its stored description or position cannot be used"));
+        return;
+    }
+    table->transactional = my_state_is_transactional(&table->state);
+    for (uint32_t i = 0; i < schema->field_count; i++)
+        table->has_doubtful_labels |= table->state.columns[i].has_doubtful_labels;
+    watch(set, schema->space, schema->name)->followed = table;
+    for (size_t i = 0; i < table->state.link_count; i++) {
+        const struct link *link = &table->state.links[i];
+        struct watched *parent = watch(set, link->parent.space, link->parent.name);
+        ARRAY_PUSH(parent->dependents, (struct dependent){table, link});
+    }
+}
+
+void followed_set_free(struct followed_set *set)
+{
+    for (struct event event; followed_next(set, &event);) {
+        batch_destroy(event.batch);
+        free(event.text);
+    }
+    for (size_t i = 0; i < set->tables.count; i++)
+        destroy(set, set->tables.items[i]);
+    for (size_t i = 0; i < set->watched.count; i++) {
+        struct watched *watched = set->watched.items[i];
+        free(watched->dependents.items);
+        free(watched->map.columns.items);
+        buffer_free(&watched->description);
+        free(watched);
+    }
+    free(set->tables.items);
+    free(set->watched.items);
+    free(set->events.items);
+    map_free(&set->by_name);
+    buffer_free(&set->key);
+}
+
+/* ---- The present transaction ---- */
+
+/* MySQL's GTIDs are exact. MariaDB's numbers need not rise, so there the offset is better where it applies. */
+bool followed_point_covers(const struct followed_set *set, const struct log_point *point)
+{
+    const struct transaction *transaction = &set->transaction;
+    bool by_gtid = transaction->has_gtid && point->has_gtids;
+    if (log_points_share_files(point, set->point) && (!by_gtid || set->server.mariadb))
+        return transaction->place < log_point_place(point);
+    return by_gtid && gtid_set_has(&point->gtids, &transaction->gtid);
+}
+
+bool followed_is_live(struct followed_set *set, struct followed *table)
+{
+    const struct transaction *transaction = &set->transaction;
+    if (!table || table->dropped || transaction->known || transaction->serial < table->first_serial)
+        return false;
+    if (!log_point_is_set(&table->after))
+        return true;
+    if (followed_point_covers(set, &table->after))
+        return false;
+    if (log_point_covers(set->point, &table->after))
+        log_point_free(&table->after);
+    return true;
+}
+
+void followed_give_up(struct followed_set *set, struct followed *table, const char *format, ...)
+{
+    if (!followed_is_live(set, table))
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    report_stale(set, table, text_vformat(format, arguments));
+    va_end(arguments);
+}
+
+void followed_give_up_all(struct followed_set *set, const char *reason)
+{
+    for (size_t i = 0; i < set->tables.count; i++)
+        followed_give_up(set, set->tables.items[i], "%s", reason);
+}
+
+/* ---- Events ---- */
+
+void followed_flush(struct followed_set *set, struct followed *table)
+{
+    if (!table->batch || table->dropped)
+        return;
+    ARRAY_PUSH(set->events, (struct event){EVENT_ROWS, table->tag, table->batch});
+    set->waiting_bytes -= table->batch_bytes;
+    table->batch = NULL;
+    table->batch_bytes = 0;
+    table->busy = false;
+}
+
+void followed_flush_all(struct followed_set *set)
+{
+    for (size_t i = 0; i < set->tables.count; i++)
+        followed_flush(set, set->tables.items[i]);
+}
+
+void followed_post(struct followed_set *set, struct followed *table, struct event event)
+{
+    followed_flush(set, table);
+    event.tag = table->tag;
+    event.transaction = set->transaction.place;
+    table->last_serial = set->transaction.serial;
+    ARRAY_PUSH(set->events, event);
+}
+
+bool followed_next(struct followed_set *set, struct event *event)
+{
+    if (set->next_event == set->events.count) {
+        set->next_event = set->events.count = 0;
+        return false;
+    }
+    *event = set->events.items[set->next_event++];
+    return true;
+}

@@ -1,0 +1,83 @@
+/* The tables that a stream follows, the tables above them that it must watch, and the events that wait for the engine.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "source/mysql/position.h"
+#include "source/mysql/state.h"
+#include "source/mysql/table_map.h"
+#include "source/source.h"
+
+struct transaction {
+    uint64_t serial; /* counts the stream's transactions */
+    uint64_t place;  /* of its start, which names it */
+    struct gtid gtid;
+    bool has_gtid;
+    bool known;  /* the position that the stream resumes from covers it */
+    bool undone; /* it rolled back, which leaves only its changes to tables without transactions */
+};
+
+struct followed {
+    const struct schema *schema;
+    struct table_state state;
+    uint64_t tag;
+    struct log_point after;             /* unset once the stream is past it */
+    uint64_t first_serial, last_serial; /* the first transaction that may change it, and the last that did */
+    bool transactional, has_doubtful_labels;
+    bool dropped;
+
+    struct batch *batch; /* NULL if no row waits */
+    size_t batch_bytes;
+    bool busy; /* its last batch was full */
+};
+
+struct dependent {
+    struct followed *table;
+    const struct link *link;
+};
+
+/* What is known under one table name. It lasts as long as the set. */
+struct watched {
+    struct followed *followed; /* or NULL */
+    ARRAY(struct dependent) dependents;
+    struct buffer description; /* the last table map that `map` was made of and matched against */
+    struct table_map map;
+};
+
+/* Set the first three members and zero the rest to start. */
+struct followed_set {
+    struct dialect server;
+    bool folds_names;
+    const struct log_point *point; /* where the stream is: before the transaction, if there is one */
+
+    struct transaction transaction;
+    ARRAY(struct followed *) tables;
+    ARRAY(struct watched *) watched;
+    struct map by_name;
+    struct buffer key;
+    size_t dropped, waiting_bytes;
+    ARRAY(struct event) events;
+    size_t next_event;
+};
+
+void followed_set_free(struct followed_set *set);
+void followed_add(struct followed_set *set, const struct schema *table, const char *after, uint64_t tag);
+void followed_remove(struct followed_set *set, const struct schema *table);
+/* NULL if nothing was ever watched under that name. */
+struct watched *followed_find(struct followed_set *set, struct bytes space, struct bytes name);
+
+/* Whether a point covers the present transaction. */
+bool followed_point_covers(const struct followed_set *set, const struct log_point *point);
+/* Whether the present transaction's changes to the table are to be delivered. Takes NULL. */
+bool followed_is_live(struct followed_set *set, struct followed *table);
+/* Reports a live table as stale. It stays valid, but not live, until followed_sweep. */
+void followed_give_up(struct followed_set *set, struct followed *table, const char *format, ...) PRINTF_LIKE(3, 4);
+void followed_give_up_all(struct followed_set *set, const char *reason);
+void followed_sweep(struct followed_set *set);
+
+/* Queues an event for the table, after its waiting rows. */
+void followed_post(struct followed_set *set, struct followed *table, struct event event);
+void followed_flush(struct followed_set *set, struct followed *table);
+void followed_flush_all(struct followed_set *set);
+/* Takes the oldest queued event, if there is one. */
+bool followed_next(struct followed_set *set, struct event *event);

@@ -1,0 +1,132 @@
+#include "source/mysql/log_event.h"
+
+#include "source/mysql/inflate.h"
+
+#define ANSI_QUOTES 0x4
+#define NO_BACKSLASH_ESCAPES 0x100000
+#define TOO_MANY_SPACES 254
+#define LOAD_HEADER_SIZE 13
+
+enum variable {
+    VARIABLE_FLAGS,
+    VARIABLE_SQL_MODE,
+    VARIABLE_AUTO_INCREMENT = 3,
+    VARIABLE_CHARSETS,
+    VARIABLE_TIME_ZONE,
+    VARIABLE_CATALOG,
+    VARIABLE_LOCALE,
+    VARIABLE_DATABASE_CHARSET,
+    VARIABLE_UPDATED_TABLES,
+    VARIABLE_DATA_WRITTEN,
+    VARIABLE_INVOKER,
+    VARIABLE_UPDATED_SPACES,
+};
+
+struct variables {
+    uint64_t sql_mode;
+    unsigned collation;
+    struct cursor spaces; /* a count and names */
+};
+
+bool log_event_malformed(const struct log_event *event, struct error *err)
+{
+    return error_set(err, ERROR_LOG_LOST, "an event of type %u is malformed", event->type);
+}
+
+/* Those that we need come first, and one that we do not know has no length to skip it by. */
+static struct variables read_variables(struct cursor in)
+{
+    static const uint8_t sizes[] = {
+        [VARIABLE_FLAGS] = 4,          [VARIABLE_AUTO_INCREMENT] = 4,
+        [VARIABLE_LOCALE] = 2,         [VARIABLE_DATABASE_CHARSET] = 2,
+        [VARIABLE_UPDATED_TABLES] = 8, [VARIABLE_DATA_WRITTEN] = 4,
+    };
+    struct variables variables = {.spaces = cursor_over(bytes_of("", 0))};
+    while (cursor_left(&in)) {
+        uint8_t code = cursor_u8(&in);
+        if (code == VARIABLE_SQL_MODE) {
+            variables.sql_mode = cursor_le64(&in);
+        } else if (code == VARIABLE_CHARSETS) {
+            variables.collation = (uint16_t)my_read_fixed(&in, 6);
+        } else if (code == VARIABLE_TIME_ZONE || code == VARIABLE_CATALOG || code == VARIABLE_INVOKER) {
+            for (int texts = code == VARIABLE_INVOKER ? 2 : 1; texts--;)
+                cursor_bytes(&in, cursor_u8(&in));
+        } else if (code < COUNT_OF(sizes) && sizes[code]) {
+            cursor_bytes(&in, sizes[code]);
+        } else {
+            if (code == VARIABLE_UPDATED_SPACES)
+                variables.spaces = in;
+            break;
+        }
+    }
+    return variables;
+}
+
+static bool is_utf8(unsigned collation)
+{
+    if (collation >= 1024 && collation < 2048) /* MariaDB's NO PAD twins */
+        collation -= 1024;
+    return collation == 33 || collation == 45 || collation == 46 || collation == 76 || collation == 83 ||
+           (collation >= 192 && collation <= 247) || collation >= 255;
+}
+
+static bool is_ascii(struct bytes text)
+{
+    uint8_t seen = 0;
+    for (size_t i = 0; i < text.size; i++)
+        seen |= text.data[i];
+    return seen < 0x80;
+}
+
+bool log_query_read(struct log_event *event, struct dialect server, struct log_query *query, struct error *err)
+{
+    *query = (struct log_query){0};
+    struct cursor *in = &event->body;
+    cursor_le64(in); /* the thread, and how long it took */
+    size_t space_size = cursor_u8(in);
+    query->doubtful = my_read_fixed(in, 2) || event->flags & LOG_USES_TEMPORARY_TABLES;
+    size_t variables_size = my_read_fixed(in, 2);
+    cursor_bytes(in, event->type == LOG_EXECUTE_LOAD ? LOAD_HEADER_SIZE : 0);
+    struct variables variables = read_variables(cursor_over(cursor_bytes(in, variables_size)));
+    const char *space = cursor_text(in);
+    query->text = my_read_rest(in);
+    if (in->failed || strlen(space) != space_size ||
+        (event->type == LOG_COMPRESSED_QUERY && !inflate_packed(query->text, &query->inflated)))
+        return log_event_malformed(event, err);
+    if (event->type == LOG_COMPRESSED_QUERY)
+        query->text = buffer_bytes(&query->inflated);
+
+    server.ansi_quotes = variables.sql_mode & ANSI_QUOTES;
+    server.no_backslash_escapes = variables.sql_mode & NO_BACKSLASH_ESCAPES;
+    statement_parse(query->text, space, server, &query->statement);
+    query->foreign = !is_utf8(variables.collation) && !is_ascii(query->text);
+    uint8_t spaces = cursor_u8(&variables.spaces);
+    query->every_space = spaces == TOO_MANY_SPACES;
+    while (query->statement.kind == STATEMENT_WRITE && !query->every_space && spaces--)
+        ARRAY_PUSH(query->statement.spaces, cursor_text(&variables.spaces));
+    return true;
+}
+
+void log_query_free(struct log_query *query)
+{
+    statement_free(&query->statement);
+    buffer_free(&query->inflated);
+}
+
+char *log_xa_name(struct cursor *in)
+{
+    uint32_t format = cursor_le32(in);
+    uint32_t sizes[2];
+    sizes[0] = cursor_le32(in);
+    sizes[1] = cursor_le32(in);
+    struct buffer name = {0};
+    for (size_t part = 0; part < COUNT_OF(sizes); part++) {
+        struct bytes bytes = cursor_bytes(in, sizes[part]);
+        buffer_puts(&name, "X'");
+        for (size_t i = 0; i < bytes.size; i++)
+            buffer_printf(&name, "%02x", bytes.data[i]);
+        buffer_puts(&name, "',");
+    }
+    buffer_printf(&name, "%u", format);
+    return buffer_text(&name);
+}

@@ -1,0 +1,100 @@
+#include "source/mysql/mysql.h"
+
+#include "db/mysql/url.h"
+#include "source/mysql/check.h"
+#include "source/mysql/chunks.h"
+#include "source/mysql/copy.h"
+#include "source/mysql/describe.h"
+#include "source/mysql/seek.h"
+#include "source/mysql/snapshot.h"
+#include "source/mysql/stream.h"
+
+static bool describe_url(const struct options *options, char **safe_url, char **database, struct error *err)
+{
+    struct my_settings settings = {0};
+    bool ok = my_settings_read(options, "source", &settings, err);
+    if (ok) {
+        *safe_url = text_copy(settings.safe_url);
+        *database = text_copy(settings.database ? settings.database : "all");
+    }
+    arena_free(&settings.arena);
+    return ok;
+}
+
+/* The server logs every table, and keeps nothing for a task. */
+
+static bool exclude(struct source *source, const struct schema *table, struct error *err)
+{
+    (void)source, (void)table, (void)err;
+    return true;
+}
+
+static bool retained(struct source *source, char **sentence, struct error *err)
+{
+    (void)source, (void)err;
+    *sentence = NULL;
+    return true;
+}
+
+static bool retire(struct source *source, char **sentence, struct error *err)
+{
+    (void)source, (void)err;
+    *sentence = text_copy("the task keeps nothing in MySQL, so there was nothing to remove");
+    return true;
+}
+
+static const struct option mysql_options[] = {
+    {"source.server_id", OPTION_COUNT, "auto",
+     "The id under which the binary log is read. Automatically, a random one for each connection.", "auto", 1,
+     UINT32_MAX},
+    {"source.on_other_server", OPTION_CHOICE, "stop",
+     "What to do when the URL leads to another server whose GTIDs do not show that it took over: stop, or treat the "
+     "log "
+     "as lost.",
+     "stop|resync"},
+    {0},
+};
+
+const struct source_driver mysql_source = {
+    .name = "mysql",
+    .schemes = "mysql|mariadb",
+    .options = mysql_options,
+    .leaves_nothing = true,
+
+    .describe = describe_url,
+    .covers = log_position_covers,
+    .sees = my_snapshot_sees,
+    .compare = my_describe_compare,
+
+    .open = my_session_open,
+    .close = my_session_close,
+    .identify = my_session_identify,
+    .check = my_check_source,
+    .tables = my_describe_tables,
+
+    .admit = my_check_admit,
+    .enlist = my_session_enlist,
+    .seek = my_seek,
+    .include = my_describe_again,
+    .exclude = exclude,
+    .retained = retained,
+    .retire = retire,
+
+    .locate = my_session_locate,
+    .await_writers = my_session_await_writers,
+    .await_visible = my_session_await_visible,
+
+    .freeze = my_snapshot_freeze,
+    .thaw = my_snapshot_thaw,
+    .plan = my_chunks_plan,
+    .scan = my_copy_scan,
+    .fetch = my_copy_fetch,
+
+    .stream_open = my_stream_open,
+    .stream_close = my_stream_close,
+    .follow = my_stream_follow,
+    .unfollow = my_stream_unfollow,
+    .cut = my_stream_cut,
+    .read = my_stream_read,
+    .confirm = my_stream_confirm,
+};

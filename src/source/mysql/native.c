@@ -1,0 +1,128 @@
+#include "source/mysql/native.h"
+
+#include "source/mysql/lexer.h"
+
+#define UNSIGNED_LONG_DIGITS 20
+
+static const struct family {
+    const char *names;
+    enum native_kind kind;
+    enum my_type logged;
+    enum type_kind type;
+    uint32_t size;
+} families[] = {
+    {"tinyint", NATIVE_INTEGER, MY_TINY, TYPE_INT, 1},
+    {"smallint", NATIVE_INTEGER, MY_SHORT, TYPE_INT, 2},
+    {"mediumint", NATIVE_INTEGER, MY_INT24, TYPE_INT, 3},
+    {"int", NATIVE_INTEGER, MY_LONG, TYPE_INT, 4},
+    {"bigint", NATIVE_INTEGER, MY_LONGLONG, TYPE_LONG, 8},
+    {"year", NATIVE_YEAR, MY_YEAR, TYPE_INT},
+    {"bit", NATIVE_BIT, MY_BIT, TYPE_STRING},
+    {"float", NATIVE_FLOAT, MY_FLOAT, TYPE_FLOAT, 4},
+    {"double", NATIVE_FLOAT, MY_DOUBLE, TYPE_DOUBLE, 8},
+    {"decimal", NATIVE_DECIMAL, MY_DECIMAL, TYPE_STRING},
+    {"date", NATIVE_DATE, MY_DATE, TYPE_DATE},
+    {"datetime", NATIVE_DATETIME, MY_DATETIME2, TYPE_TIMESTAMP},
+    {"timestamp", NATIVE_TIMESTAMP, MY_TIMESTAMP2, TYPE_TIMESTAMPTZ},
+    {"time", NATIVE_TIME, MY_TIME2, TYPE_STRING},
+    {"char", NATIVE_TEXT, MY_STRING, TYPE_STRING},
+    {"varchar", NATIVE_TEXT, MY_VARCHAR, TYPE_STRING},
+    {"tinytext|text|mediumtext|longtext", NATIVE_TEXT, MY_BLOB, TYPE_STRING},
+    {"binary", NATIVE_BINARY, MY_STRING, TYPE_BINARY},
+    {"varbinary|vector", NATIVE_BINARY, MY_VARCHAR, TYPE_BINARY},
+    {"tinyblob|blob|mediumblob|longblob", NATIVE_BINARY, MY_BLOB, TYPE_BINARY},
+    {"geometry|point|linestring|polygon|multipoint|multilinestring|multipolygon|geometrycollection|geomcollection",
+     NATIVE_BINARY, MY_GEOMETRY, TYPE_BINARY},
+    {"enum", NATIVE_ENUM, MY_ENUM, TYPE_STRING},
+    {"set", NATIVE_SET, MY_SET, TYPE_STRING},
+    {"json", NATIVE_JSON, MY_JSON, TYPE_STRING},
+    {"uuid", NATIVE_UUID, MY_STRING, TYPE_STRING, 16},
+    {"inet4", NATIVE_INET, MY_STRING, TYPE_STRING, 4},
+    {"inet6", NATIVE_INET, MY_STRING, TYPE_STRING, 16},
+};
+
+json_t *native_to_json(const char *name, const char *declared, const char *charset, const char *collation,
+                       bool generated)
+{
+    return json_pack("[sssss]", name, declared, charset, collation, generated ? "generated" : "");
+}
+
+static const char *text_at(const json_t *json, size_t index, struct arena *arena)
+{
+    const char *text = json_string_value(json_array_get(json, index));
+    return arena_text(arena, text ? text : "");
+}
+
+static void read_labels(struct lexer *lexer, struct arena *arena, struct native *native)
+{
+    const char *charset = native->charset_name;
+    bool outgrows_catalog = !*charset || text_equal(charset, "utf8mb4") || text_starts_with(charset, "utf16") ||
+                            text_equal(charset, "utf32") || text_equal(charset, "gb18030") ||
+                            text_equal(charset, "binary");
+    native->labels = arena_alloc(arena, (size_t)(lexer->end - lexer->at) / 3 + 1, sizeof *native->labels);
+    do {
+        bool in_hex = lexer_accept(lexer, "x");
+        if (lexer->token.kind != TOKEN_STRING)
+            break;
+        struct bytes label = lexer_value(lexer, arena);
+        bool doubtful = in_hex || (outgrows_catalog && memchr(label.data, '?', label.size));
+        native->labels[native->label_count++] = doubtful ? (struct bytes){0} : label;
+        native->has_doubtful_labels |= doubtful;
+        lexer_advance(lexer);
+    } while (lexer_accept_sign(lexer, ','));
+}
+
+static uint32_t read_argument(struct lexer *lexer, char before, struct arena *arena)
+{
+    const char *digits = lexer_accept_sign(lexer, before) ? lexer_take_name(lexer, arena) : NULL;
+    return digits ? (uint32_t)strtoul(digits, NULL, 10) : 0;
+}
+
+static void read_size(struct lexer *lexer, struct arena *arena, struct native *native)
+{
+    uint32_t first = read_argument(lexer, '(', arena);
+    uint32_t second = read_argument(lexer, ',', arena);
+    lexer_accept_sign(lexer, ')');
+    native->is_unsigned = lexer_is(lexer, "unsigned");
+    enum native_kind kind = native->kind;
+    if (kind == NATIVE_DECIMAL || kind == NATIVE_BIT || (kind == NATIVE_BINARY && native->logged == MY_STRING))
+        native->size = first;
+    if (kind == NATIVE_DECIMAL)
+        native->scale = second;
+    if (kind == NATIVE_DATETIME || kind == NATIVE_TIMESTAMP || kind == NATIVE_TIME)
+        native->scale = MIN(first, 6);
+
+    if (kind == NATIVE_DECIMAL && first <= DECIMAL_MAX_DIGITS)
+        native->type = (struct type){TYPE_DECIMAL, .precision = (uint8_t)first, .scale = (uint8_t)second};
+    else if (kind == NATIVE_BIT && first == 1)
+        native->type.kind = TYPE_BOOL;
+    else if (kind == NATIVE_INTEGER && native->is_unsigned && native->size == 4)
+        native->type.kind = TYPE_LONG;
+    else if (kind == NATIVE_INTEGER && native->is_unsigned && native->size == 8)
+        native->type = (struct type){TYPE_DECIMAL, .precision = UNSIGNED_LONG_DIGITS};
+}
+
+void native_from_json(const json_t *json, struct arena *arena, struct native *native)
+{
+    *native = (struct native){.name = text_at(json, 0, arena),
+                              .charset_name = text_at(json, 2, arena),
+                              .collation = text_at(json, 3, arena),
+                              .generated = *text_at(json, 4, arena),
+                              .type.kind = TYPE_STRING};
+    native->charset = charset_named(native->charset_name);
+    native->keeps_ascii = native->charset && charset_keeps_ascii(native->charset);
+
+    struct lexer lexer = lexer_over(bytes_of_text(text_at(json, 1, arena)), (struct dialect){0});
+    const struct family *family = families;
+    while (!lexer_accept(&lexer, family->names))
+        if (++family == families + COUNT_OF(families))
+            return;
+    native->kind = family->kind;
+    native->logged = family->logged;
+    native->type.kind = family->type;
+    native->size = family->size;
+    if ((native->kind == NATIVE_ENUM || native->kind == NATIVE_SET) && lexer_accept_sign(&lexer, '('))
+        read_labels(&lexer, arena, native);
+    else
+        read_size(&lexer, arena, native);
+}

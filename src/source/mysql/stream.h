@@ -1,0 +1,27 @@
+/* The connection that reads the binary log as a replica does. */
+#pragma once
+
+#include "source/mysql/binlog.h"
+#include "source/mysql/server.h"
+
+struct source_stream {
+    struct my my;
+    struct server server;
+    struct binlog *binlog;
+    struct log_point end; /* of the log, when the stream was opened */
+    int64_t silent_ms;    /* spent waiting since the server was last heard */
+};
+
+/* Waits for the next event, which the caller gives to `binlog`. */
+bool my_stream_receive(struct source_stream *stream, struct bytes *event, struct error *err);
+
+/* These are the source driver's calls. */
+bool my_stream_open(const struct source_config *config, const char *from, const struct latch *cancel,
+                    struct source_stream **stream, struct error *err);
+void my_stream_close(struct source_stream *stream);
+void my_stream_follow(struct source_stream *stream, const struct schema *table, const char *after, uint64_t tag);
+void my_stream_unfollow(struct source_stream *stream, const struct schema *table);
+void my_stream_cut(struct source_stream *stream, const char *at_least);
+bool my_stream_read(struct source_stream *stream, const struct latch *wake, int timeout_ms, struct event *event,
+                    struct error *err);
+bool my_stream_confirm(struct source_stream *stream, const char *durable, struct error *err);

@@ -1,6 +1,10 @@
 #include "target/lake/changes.h"
 
+#include "base/clock.h"
 #include "target/lake/completion.h"
+
+#define KEPT_BUFFER_BYTES (8 * MIB)
+#define KEPT_BUFFER_MS 30000
 
 void lake_write(struct target_table *table, const struct batch *batch)
 {
@@ -9,10 +13,46 @@ void lake_write(struct target_table *table, const struct batch *batch)
     batch_append(table->buffer, batch, 0, batch->rows);
 }
 
+static bool is_buffering(const struct target_table *table)
+{
+    return table->buffer && table->buffer->rows;
+}
+
+void lake_drop_buffer(struct target_table *table)
+{
+    struct target_table *keeper = table;
+    atomic_compare_exchange_strong(&table->lake->buffer_keeper, &keeper, NULL);
+    batch_destroy(table->buffer);
+    table->buffer = NULL;
+}
+
+/*
+ * A table that fills a large buffer will soon fill another, and fresh memory is slow to touch. So one such table keeps
+ * its memory.
+ */
+static void empty_buffer(struct target_table *table)
+{
+    struct target_table *keeper = NULL;
+    if (batch_memory(table->buffer) >= KEPT_BUFFER_BYTES &&
+        (atomic_compare_exchange_strong(&table->lake->buffer_keeper, &keeper, table) || keeper == table)) {
+        batch_clear(table->buffer);
+        table->lake->buffer_kept_ms = clock_steady_ms();
+    } else {
+        lake_drop_buffer(table);
+    }
+}
+
+void lake_expire_kept_buffer(struct target *lake)
+{
+    struct target_table *keeper = lake->buffer_keeper;
+    if (keeper && !is_buffering(keeper) && clock_steady_ms() - lake->buffer_kept_ms > KEPT_BUFFER_MS)
+        lake_drop_buffer(keeper);
+}
+
 size_t lake_buffered(const struct target_table *table)
 {
     /* Folding takes two key entries a row, which in a narrow table is more than the row. */
-    return table->buffer ? batch_memory(table->buffer) + table->buffer->rows * 2 * sizeof(struct key_entry) : 0;
+    return is_buffering(table) ? batch_memory(table->buffer) + table->buffer->rows * 2 * sizeof(struct key_entry) : 0;
 }
 
 static bool write_rows(struct output *output, const struct batch *from, const uint32_t *rows, uint32_t count,
@@ -61,15 +101,14 @@ static bool apply(struct target_table *table, const struct batch *changes, struc
 
 bool lake_flush(struct target_table *table, struct batch **orphans, struct error *err)
 {
-    struct batch *changes = table->buffer;
-    *orphans = table->buffer = NULL;
-    if (!changes)
+    *orphans = NULL;
+    if (!is_buffering(table))
         return true;
     bool ok = file_set_load(&table->files, table->iceberg, err) &&
               key_index_prepare(&table->index, &table->cache, &table->files, table->layout.schema, table->lake->storage,
                                 err) &&
-              apply(table, changes, orphans, err);
-    batch_destroy(changes);
+              apply(table, table->buffer, orphans, err);
+    empty_buffer(table);
     if (ok) {
         drop_dead_files(table);
     } else {

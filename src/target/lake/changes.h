@@ -6,3 +6,8 @@
 void lake_write(struct target_table *table, const struct batch *batch);
 size_t lake_buffered(const struct target_table *table);
 bool lake_flush(struct target_table *table, struct batch **orphans, struct error *err);
+
+/* Drops the buffered changes, and their memory. */
+void lake_drop_buffer(struct target_table *table);
+/* Frees the memory that a busy table has kept, if it has not needed it for a while. */
+void lake_expire_kept_buffer(struct target *lake);

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "base/parallel.h"
+#include "target/lake/changes.h"
 #include "target/lake/state.h"
 
 static uint64_t hash_text(const char *text, uint64_t seed)
@@ -101,7 +102,7 @@ bool lake_attach(struct target *lake, const char *space, const char *name, const
 
 void lake_detach(struct target_table *table)
 {
-    batch_destroy(table->buffer);
+    lake_drop_buffer(table);
     key_index_close(&table->index);
     file_set_free(&table->files);
     iceberg_table_free(table->iceberg);
@@ -197,6 +198,7 @@ bool lake_claim(struct target *lake, struct entry_list entries, struct error *er
 bool lake_commit(struct target *lake, const struct publish *tables, size_t count, struct entry_list entries,
                  struct error *err)
 {
+    lake_expire_kept_buffer(lake);
     if (commit_with_record(lake, tables, count, entries, err))
         return true;
     /* A fenced owner can also trip over metadata that its successor has cleaned up, so any failure may mean that. */

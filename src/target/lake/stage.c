@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include "target/lake/changes.h"
 #include "target/lake/output.h"
 
 struct target_stage {
@@ -94,8 +95,7 @@ static bool check_still_there(struct storage *storage, const struct data_file *f
 
 bool lake_replace(struct target_table *table, char *const *tokens, size_t count, struct error *err)
 {
-    batch_destroy(table->buffer);
-    table->buffer = NULL;
+    lake_drop_buffer(table);
     key_index_close(&table->index);
     file_set_drop_all(&table->files);
 

@@ -16,6 +16,8 @@ struct target {
     struct catalog *catalog;
     struct record_table record;
     bool claimed;
+    struct target_table *_Atomic buffer_keeper; /* see changes.c */
+    int64_t buffer_kept_ms;
 };
 
 struct target_table {
@@ -28,5 +30,5 @@ struct target_table {
     struct iceberg_table *iceberg;
     struct file_set files;
     struct key_index index;
-    struct batch *buffer; /* NULL when empty */
+    struct batch *buffer; /* or NULL */
 };

@@ -131,20 +131,18 @@ static bool print_tables(struct printer *printer, const struct table_info *table
     return ok;
 }
 
-static bool find_table(const struct table_info *tables, size_t count, const char *wanted,
-                       const struct table_info **found, struct error *err)
+static bool check_found(const struct task *task, const char *wanted, const struct table_info *tables, size_t count,
+                        struct error *err)
 {
-    *found = NULL;
-    for (const struct table_info *table = tables; table < tables + count; table++) {
-        if (!schema_has_name(table->space, table->name, wanted))
-            continue;
-        if (*found)
-            return error_set(err, ERROR_USAGE, "several tables are called %s. Give the namespace too, as in %s.%s",
-                             wanted, table->space, table->name);
-        *found = table;
-    }
-    return *found ||
-           error_set(err, ERROR_FAILED, "there is no table %s. Leave out the name to list the tables", wanted);
+    if (count == 0 && !wanted)
+        return error_set(err, ERROR_FAILED, "%s has no tables. Check the target, or fill it with `calve sync`",
+                         task->target_url);
+    if (count == 0)
+        return error_set(err, ERROR_FAILED, "%s has no table %s. Leave out the name to list its tables",
+                         task->target_url, wanted);
+    return count == 1 || !wanted ||
+           error_set(err, ERROR_USAGE, "several tables are called %s. Give the namespace too, as in %s.%s", wanted,
+                     tables->space, tables->name);
 }
 
 static bool run_show(const struct task *task, const struct arguments *arguments, struct error *err)
@@ -163,17 +161,13 @@ static bool run_show(const struct task *task, const struct arguments *arguments,
     struct ends ends;
     struct arena arena = {0};
     const struct table_info *tables;
-    const struct table_info *table;
     size_t count;
     ends_init(&ends, task, NULL);
-    bool ok = ends_open_target(&ends, err) && task->target->list(ends.target, &arena, &tables, &count, err) &&
-              (count || error_set(err, ERROR_FAILED, "%s has no tables. Check the target, or fill it with `calve sync`",
-                                  task->target_url));
-    if (ok && wanted)
-        ok = find_table(tables, count, wanted, &table, err) &&
-             task->target->scan(ends.target, table->space, table->name, (struct sink){print_batch, &printer}, err);
-    else if (ok)
-        ok = print_tables(&printer, tables, count, err);
+    bool ok = ends_open_target(&ends, err) && task->target->list(ends.target, wanted, &arena, &tables, &count, err) &&
+              check_found(task, wanted, tables, count, err) &&
+              (wanted ? task->target->scan(ends.target, tables->space, tables->name,
+                                           (struct sink){print_batch, &printer}, err)
+                      : print_tables(&printer, tables, count, err));
     arena_free(&arena);
     ends_close(&ends);
     return end_printing(&printer, ok, err);

@@ -94,7 +94,7 @@ static bool add_task(const struct task *task, const char *name, const text_list 
     size_t count;
     ends_init(&ends, task, name);
     bool ok = ends_open_target(&ends, err) && (ends.record.exists || status_no_such_task(task, name, err)) &&
-              task->target->list(ends.target, &arena, &listed, &count, err);
+              task->target->list(ends.target, only->count == 1 ? only->items[0] : NULL, &arena, &listed, &count, err);
     for (size_t i = 0; ok && i < count; i++)
         if (text_equal(listed[i].task, name))
             map_put(&infos, bytes_of_text(arena_format(&arena, "%s.%s", listed[i].space, listed[i].name)),

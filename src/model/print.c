@@ -35,31 +35,48 @@ static void print_float(struct buffer *out, double value, bool narrow)
     buffer_puts(out, text);
 }
 
-static void print_decimal(struct buffer *out, int128 value, unsigned scale)
+static void print_digits(struct buffer *out, int128 value, unsigned scale, unsigned least_digits)
 {
     char text[48];
     char *at = text + sizeof text;
     uint128 rest = value < 0 ? -(uint128)value : (uint128)value;
-    for (unsigned digits = 0; rest || digits <= scale; digits++, rest /= 10) {
+    for (unsigned digits = 0; rest || digits < least_digits; digits++) {
         if (scale && digits == scale)
             *--at = '.';
-        *--at = (char)('0' + (int)(rest % 10));
+        uint128 tens = rest >> 64 ? rest / 10 : (uint64_t)rest / 10; /* the wide division is a slow call */
+        *--at = (char)('0' + (int)(rest - tens * 10));
+        rest = tens;
     }
     if (value < 0)
         *--at = '-';
     buffer_append(out, at, (size_t)(text + sizeof text - at));
 }
 
+static void print_decimal(struct buffer *out, int128 value, unsigned scale)
+{
+    print_digits(out, value, scale, scale + 1);
+}
+
+static void print_part(struct buffer *out, const char *before, int value, unsigned digits)
+{
+    buffer_puts(out, before);
+    print_digits(out, value, 0, digits);
+}
+
 static void print_time(struct buffer *out, time_t seconds, int microseconds, enum type_kind kind)
 {
     struct tm parts = {0};
     gmtime_r(&seconds, &parts);
-    buffer_printf(out, "%04d-%02d-%02d", parts.tm_year + 1900, parts.tm_mon + 1, parts.tm_mday);
+    print_part(out, "", parts.tm_year + 1900, 4);
+    print_part(out, "-", parts.tm_mon + 1, 2);
+    print_part(out, "-", parts.tm_mday, 2);
     if (kind == TYPE_DATE)
         return;
-    buffer_printf(out, "T%02d:%02d:%02d", parts.tm_hour, parts.tm_min, parts.tm_sec);
+    print_part(out, "T", parts.tm_hour, 2);
+    print_part(out, ":", parts.tm_min, 2);
+    print_part(out, ":", parts.tm_sec, 2);
     if (microseconds)
-        buffer_printf(out, ".%06d", microseconds);
+        print_part(out, ".", microseconds, 6);
     if (kind == TYPE_TIMESTAMPTZ)
         buffer_puts(out, "+00:00");
 }
@@ -131,6 +148,15 @@ static int append_json(const char *text, size_t size, void *out)
 
 void print_json_string(struct buffer *out, struct bytes text)
 {
+    size_t plain = 0;
+    while (plain < text.size && text.data[plain] >= ' ' && text.data[plain] != '"' && text.data[plain] != '\\')
+        plain++;
+    if (plain == text.size) {
+        buffer_u8(out, '"');
+        buffer_append(out, text.data, text.size);
+        buffer_u8(out, '"');
+        return;
+    }
     json_t *string = json_stringn_nocheck((const char *)text.data, text.size);
     json_dump_callback(string, append_json, out, JSON_ENCODE_ANY);
     json_decref(string);

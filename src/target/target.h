@@ -66,9 +66,9 @@ struct target_driver {
 
     /* The names of the tasks that have a record here. */
     bool (*tasks)(struct target *target, text_list *names, struct error *err);
-    /* Every table but the bookkeeping ones. */
-    bool (*list)(struct target *target, struct arena *arena, const struct table_info **tables, size_t *count,
-                 struct error *err);
+    /* Every table but the bookkeeping ones; with `only`, just those that a user who typed it could mean. */
+    bool (*list)(struct target *target, const char *only, struct arena *arena, const struct table_info **tables,
+                 size_t *count, struct error *err);
     /* Gives `sink` one empty batch, for its schema, and then the committed rows in any order. */
     bool (*scan)(struct target *target, const char *space, const char *name, struct sink sink, struct error *err);
     /* The task's record as it is now, sorted by key; empty if there is none. */

@@ -82,8 +82,8 @@ static bool lake_tasks(struct target *lake, text_list *tasks, struct error *err)
     return ok;
 }
 
-static bool lake_list(struct target *lake, struct arena *arena, const struct table_info **tables, size_t *count,
-                      struct error *err)
+static bool lake_list(struct target *lake, const char *only, struct arena *arena, const struct table_info **tables,
+                      size_t *count, struct error *err)
 {
     const struct table_name *names;
     size_t name_count;
@@ -95,6 +95,7 @@ static bool lake_list(struct target *lake, struct arena *arena, const struct tab
     for (size_t i = 0; i < name_count; i++) {
         struct iceberg_table *table = NULL;
         if (!text_equal(names[i].space, RECORD_SPACE) &&
+            (!only || schema_has_name(names[i].space, names[i].name, only)) &&
             !iceberg_table_load(lake->catalog, lake->storage, names[i], &table, err))
             return false;
         if (!table)

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/log.h"
+#include "engine/cascades.h"
 #include "engine/held.h"
 #include "engine/rows.h"
 #include "engine/survey.h"
@@ -180,6 +181,8 @@ bool checkpoint_at(struct run *run, const struct event *boundary, struct error *
     run->cut_asked_ms = 0;
     run->cut_due_ms = clock_steady_ms() + run->task->checkpoint_interval_ms;
     fault_point("checkpoint.begun");
+    if (!cascades_settle(run, err))
+        return false;
     if (boundary) {
         run->stream_behind_us = boundary->behind_us;
         if ((boundary->altering.count &&

@@ -12,6 +12,7 @@ struct job {
     uint64_t tag;
     const struct schema *table;
     struct target_table *target; /* NULL for a job that only prepares */
+    bool in_snapshot;
     atomic_int_least64_t rows;
     atomic_int_least64_t waiting_since_ms;
 
@@ -194,15 +195,12 @@ static bool host_snapshot(struct worker *worker, struct job *job, struct error *
     return ok && copier->task->source->thaw(worker->session, err);
 }
 
-/*
- * A commit can be in the log, and so not held, before queries see it; hence the wait. Replaying held changes is
- * idempotent only by key, so a table without one is read in one snapshot, which tells which changes it already has.
- */
+/* A commit can be in the log, and so not held, before queries see it; hence the wait. */
 static bool plan(struct worker *worker, struct job *job, struct error *err)
 {
     struct copier *copier = worker->copier;
     const struct source_driver *source = copier->task->source;
-    bool exact = !copier->snapshot && job->table->key_count == 0;
+    bool exact = !copier->snapshot && job->in_snapshot;
     struct message *message = message_create(MESSAGE_PLANNED, job->tag);
     if ((!copier->snapshot && !await_writers(worker, job, job->table, err)) ||
         (exact && !source->freeze(worker->session, job->table, &message->event.text, err)) ||
@@ -330,10 +328,11 @@ void copier_destroy(struct copier *copier)
 }
 
 struct job *copier_copy(struct copier *copier, uint64_t tag, const struct schema *table, struct target_table *target,
-                        const struct copy_record *resumed)
+                        bool in_snapshot, const struct copy_record *resumed)
 {
     struct job *job = memory_alloc(sizeof *job);
-    *job = (struct job){.tag = tag, .table = schema_retain(table), .target = target, .queued = true};
+    *job = (struct job){
+        .tag = tag, .table = schema_retain(table), .target = target, .in_snapshot = in_snapshot, .queued = true};
     job->begun = job->planned = resumed != NULL;
     for (size_t i = 0; resumed && i < resumed->chunks.count; i++)
         ARRAY_PUSH(job->chunks, resumed->chunks.items[i].token ? NULL : text_copy(resumed->chunks.items[i].range));
@@ -348,7 +347,7 @@ struct job *copier_copy(struct copier *copier, uint64_t tag, const struct schema
 
 struct job *copier_prepare(struct copier *copier, uint64_t tag, const struct schema *table)
 {
-    return copier_copy(copier, tag, table, NULL, NULL);
+    return copier_copy(copier, tag, table, NULL, false, NULL);
 }
 
 void copier_end(struct copier *copier, struct job *job)

@@ -24,7 +24,7 @@ struct job *copier_prepare(struct copier *copier, uint64_t tag, const struct sch
  * `resumed`, its unfinished chunks are read instead, and there is no new plan.
  */
 struct job *copier_copy(struct copier *copier, uint64_t tag, const struct schema *table, struct target_table *target,
-                        const struct copy_record *resumed);
+                        bool in_snapshot, const struct copy_record *resumed);
 /* Stops the job if it still runs, waits for its workers to let go of it, and frees it. */
 void copier_end(struct copier *copier, struct job *job);
 

@@ -1,6 +1,7 @@
 #include "engine/flow.h"
 
 #include "base/clock.h"
+#include "engine/cascades.h"
 #include "engine/checkpoint.h"
 #include "engine/requests.h"
 #include "engine/rows.h"
@@ -34,6 +35,8 @@ static bool take(struct run *run, struct message *message, struct error *err)
 {
     if (message->kind == MESSAGE_EVENT && message->event.kind == EVENT_BOUNDARY)
         return checkpoint_at(run, &message->event, err);
+    if (message->kind == MESSAGE_EVENT && message->event.kind == EVENT_CASCADE)
+        return cascades_take(run, &message->event, err);
     if (message->kind == MESSAGE_FAILED && message->event.tag == 0) {
         *err = *message->error;
         return false;

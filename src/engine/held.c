@@ -3,6 +3,7 @@
 #include <zstd.h>
 
 #include "base/fault.h"
+#include "engine/cascades.h"
 #include "model/batch_codec.h"
 
 #define PARCEL_BYTES (8 * MIB)
@@ -11,6 +12,7 @@
 /* A parcel is one zstd frame of items, each of which starts with one of these. */
 enum {
     ITEM_ROWS = 'R',
+    ITEM_PARENTS = 'P',
     ITEM_TRUNCATE = 'T'
 };
 
@@ -20,6 +22,10 @@ bool held_add(struct run *run, struct table *table, const struct event *event, s
     if (event->kind == EVENT_ROWS) {
         buffer_u8(&table->held, ITEM_ROWS);
         batch_encode(event->batch, &table->held);
+    } else if (event->kind == EVENT_CASCADE) {
+        buffer_u8(&table->held, ITEM_PARENTS);
+        buffer_le32(&table->held, event->reaches.items->reference);
+        batch_encode(event->reaches.items->parents, &table->held);
     } else {
         buffer_u8(&table->held, ITEM_TRUNCATE);
         buffer_le64(&table->held, event->transaction);
@@ -106,12 +112,19 @@ static bool next_event(const struct run *run, const struct table *table, struct 
             table->snapshot && run->source->sees(table->snapshot, event->transaction) ? EVENT_IDLE : EVENT_TRUNCATE;
         return !in->failed;
     }
-    event->kind = EVENT_ROWS;
-    event->batch = batch_create(table->followed);
-    if (item != ITEM_ROWS || !batch_decode(in, event->batch))
+    struct batch **batch = &event->batch;
+    event->kind = item == ITEM_PARENTS ? EVENT_CASCADE : EVENT_ROWS;
+    if (item == ITEM_PARENTS) {
+        ARRAY_PUSH(event->reaches, (struct reach){.reference = cursor_le32(in)});
+        batch = &event->reaches.items->parents;
+        *batch = cascades_parent_batch(run, table, event->reaches.items->reference);
+    } else if (item == ITEM_ROWS) {
+        *batch = batch_create(table->followed);
+    }
+    if (!*batch || !batch_decode(in, *batch))
         return false;
     if (table->snapshot)
-        event->batch = rows_unseen(run, table->snapshot, event->batch);
+        *batch = rows_unseen(run, table->snapshot, *batch);
     return true;
 }
 
@@ -134,7 +147,7 @@ bool held_replay(struct run *run, struct table *table,
             struct event event = {0};
             ok = (next_event(run, table, &in, &event) || damaged(err)) &&
                  (event.kind == EVENT_IDLE || apply(run, table, &event, err));
-            batch_destroy(event.batch);
+            event_free(&event);
         }
     }
     buffer_free(&stored);

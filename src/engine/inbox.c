@@ -20,9 +20,7 @@ struct message *message_of_failure(uint64_t tag, const struct error *err)
 
 void message_destroy(struct message *message)
 {
-    batch_destroy(message->event.batch);
-    free(message->event.text);
-    free(message->event.altering.items);
+    event_free(&message->event);
     schema_release(message->schema);
     text_list_clear(&message->plan.chunks);
     free(message->error);
@@ -45,6 +43,9 @@ void inbox_destroy(struct inbox *inbox)
 void inbox_post(struct inbox *inbox, struct message *message)
 {
     message->size = sizeof *message + (message->event.batch ? batch_memory(message->event.batch) : 0);
+    for (size_t i = 0; i < message->event.reaches.count; i++)
+        if (message->event.reaches.items[i].parents)
+            message->size += batch_memory(message->event.reaches.items[i].parents);
     pthread_mutex_lock(&inbox->lock);
     *(inbox->first ? &inbox->last->next : &inbox->first) = message;
     inbox->last = message;

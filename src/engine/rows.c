@@ -5,6 +5,7 @@
  * key change is treated as having no stored row, and the row is fetched from the source.
  */
 #include "engine/rows.h"
+#include "engine/cascades.h"
 
 #include "base/clock.h"
 #include "base/fault.h"
@@ -146,7 +147,7 @@ static bool end_flush(struct run *run, struct table *table, struct error *err)
     return ok;
 }
 
-static bool flush_table(struct run *run, struct table *table, struct error *err)
+bool rows_flush(struct run *run, struct table *table, struct error *err)
 {
     return flush_in_target(run, table, err) && end_flush(run, table, err);
 }
@@ -164,13 +165,15 @@ bool rows_flush_all(struct run *run, struct error *err)
 
 bool rows_keep_within_budget(struct run *run, struct error *err)
 {
+    if (run->cascades.bytes > buffer_budget(run) / 4 && !cascades_settle(run, err))
+        return false;
     while (run->buffered > buffer_budget(run)) {
         struct table *largest = run->tables.items[0];
         for (size_t i = 1; i < run->tables.count; i++)
             if (run->tables.items[i]->buffered + run->tables.items[i]->held.size >
                 largest->buffered + largest->held.size)
                 largest = run->tables.items[i];
-        if (!(largest->buffered ? flush_table : held_store)(run, largest, err) && !table_absorb(run, largest, err))
+        if (!(largest->buffered ? rows_flush : held_store)(run, largest, err) && !table_absorb(run, largest, err))
             return false;
     }
     return true;
@@ -178,7 +181,7 @@ bool rows_keep_within_budget(struct run *run, struct error *err)
 
 /* ---- Applying ---- */
 
-static bool apply(struct run *run, struct table *table, struct event *event, struct error *err)
+bool rows_apply(struct run *run, struct table *table, struct event *event, struct error *err)
 {
     bool ok = true;
     if (!event->batch) {
@@ -206,12 +209,21 @@ bool rows_take(struct run *run, struct table *table, struct event *event, struct
     }
     if (!run->uncommitted_since_us)
         run->uncommitted_since_us = clock_wall_us();
-    return table->phase < PHASE_REPLAYED ? held_add(run, table, event, err) : apply(run, table, event, err);
+    if (table->cascading) {
+        cascades_defer(run, table, event);
+        return true;
+    }
+    return table->phase < PHASE_REPLAYED ? held_add(run, table, event, err) : rows_apply(run, table, event, err);
 }
 
 static bool apply_held(struct run *run, struct table *table, struct event *event, struct error *err)
 {
-    return apply(run, table, event, err) && (table->buffered < buffer_budget(run) / 2 || flush_table(run, table, err));
+    bool defers = table->cascading || event->kind == EVENT_CASCADE;
+    if (defers)
+        cascades_defer_held(run, table, event);
+    return (defers ? run->cascades.bytes < buffer_budget(run) / 4 || cascades_settle_held(run, table, err)
+                   : rows_apply(run, table, event, err)) &&
+           (table->buffered < buffer_budget(run) / 2 || rows_flush(run, table, err));
 }
 
 bool rows_replay(struct run *run, struct table *table, struct error *err)
@@ -224,8 +236,9 @@ bool rows_replay(struct run *run, struct table *table, struct error *err)
     free(tokens);
 
     rows_settle(table);
-    table->distrust_all = true;
-    ok = ok && held_replay(run, table, apply_held, err);
+    table->distrust_all = !table->snapshot;
+    ok = ok && held_replay(run, table, apply_held, err) && cascades_settle_held(run, table, err);
+    cascades_clear(run);
     table->distrust_all = table->wait_for != NULL; /* only after a fetch can a row still be newer than the stream */
     table->rows_changed = true;
     text_replace(&table->published_copy, copy->id);

@@ -16,3 +16,7 @@ bool rows_flush_all(struct run *run, struct error *err);
 void rows_settle(struct table *table);
 /* The target's handle of the table is gone. */
 void rows_forget(struct run *run, struct table *table);
+
+/* For cascades.c: buffering rows or a truncate in the target, and applying that buffer. */
+bool rows_apply(struct run *run, struct table *table, struct event *event, struct error *err);
+bool rows_flush(struct run *run, struct table *table, struct error *err);

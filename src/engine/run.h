@@ -9,6 +9,7 @@
 #include "engine/ends.h"
 #include "engine/engine.h"
 #include "engine/reader.h"
+#include "model/cascade.h"
 
 struct engine {
     const struct task *task;
@@ -53,6 +54,8 @@ struct table {
     bool may_resume; /* as the record describes it; only until the first survey */
     bool may_retry;  /* although it is blocked */
     bool excluded;
+    uint32_t cascading;  /* its place among the tables that waiting cascades may reach, from 1; or 0 */
+    bool needs_snapshot; /* a cascade spoiled a copy that was read without one */
 
     /* While it is copied. */
     struct job *job;
@@ -68,6 +71,14 @@ struct table {
 };
 
 typedef ARRAY(struct table *) table_list;
+
+/* See cascades.h. */
+struct cascades {
+    ARRAY(uint64_t) tags;
+    cascade_changes changes;
+    reach_list passages; /* through other tables */
+    size_t bytes;
+};
 
 struct run {
     struct engine *engine;
@@ -85,6 +96,7 @@ struct run {
     size_t in_phase[PHASE_COUNT];
     uint32_t attempts;
     size_t buffered; /* bytes, in the target's buffers and held */
+    struct cascades cascades;
 
     struct record_changes changes;
     text_list spent_parcels, spent_chunks; /* deleted once the record no longer names them */
@@ -105,4 +117,10 @@ static inline size_t run_busy_copies(const struct run *run)
 static inline bool table_awaits_copy(const struct table *table)
 {
     return table->record->state == TABLE_COPYING || table->record->state == TABLE_STALE;
+}
+
+/* Replaying held changes is idempotent only by key. A snapshot tells instead which changes a copy already has. */
+static inline bool table_copies_in_snapshot(const struct table *table)
+{
+    return table->record->schema->key_count == 0 || table->needs_snapshot;
 }

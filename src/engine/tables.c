@@ -4,6 +4,7 @@
 #include "base/fault.h"
 #include "base/log.h"
 #include "base/parallel.h"
+#include "engine/cascades.h"
 #include "engine/held.h"
 #include "engine/rows.h"
 
@@ -119,12 +120,14 @@ static void let_go(struct run *run, struct table *table)
     rows_forget(run, table);
     text_replace(&table->snapshot, NULL);
     table->may_resume = false;
+    table->cascading = 0;
     renew_tag(run, table);
     table_set_phase(run, table, PHASE_IDLE);
 }
 
 void tables_free(struct run *run)
 {
+    cascades_clear(run);
     for (size_t i = 0; i < run->tables.count; i++)
         end_job(run, run->tables.items[i]);
     for (size_t i = 0; i < run->tables.count; i++) {
@@ -252,6 +255,7 @@ static void finish_copy(struct run *run, struct table *table)
     record->partial = record->copy.empty;
     record->stand_ins = record->copy.stand_ins;
     record->copies++;
+    table->needs_snapshot = false;
     end_copy(run, table, true);
     text_replace(&table->snapshot, NULL);
     set_state(table, run->reader ? TABLE_STREAMING : TABLE_COPIED, NULL);
@@ -291,7 +295,8 @@ static void check_all_read(struct run *run, struct table *table)
 static void start_reading(struct run *run, struct table *table)
 {
     const struct copy_record *resumed = table->record->copy.resumable ? &table->record->copy : NULL;
-    table->job = copier_copy(run->copier, table->tag, table->record->schema, table->target, resumed);
+    table->job = copier_copy(run->copier, table->tag, table->record->schema, table->target,
+                             table_copies_in_snapshot(table), resumed);
     table_set_phase(run, table, PHASE_READING);
     if (!resumed)
         return;

@@ -11,6 +11,7 @@
 #include "base/options.h"
 #include "base/report.h"
 #include "model/batch.h"
+#include "model/reference.h"
 
 struct source;        /* a session for catalog queries and copies */
 struct source_stream; /* a connection that follows the log */
@@ -45,9 +46,23 @@ enum event_kind {
     EVENT_IDLE,     /* nothing yet */
     EVENT_ROWS,     /* `batch`, which the caller then owns */
     EVENT_TRUNCATE, /* in order with the table's rows; `transaction` did it */
+    EVENT_CASCADE,  /* `reaches`, in order with the rows of each of those tables; it has no tag of its own */
     EVENT_STALE,    /* the log no longer describes the table, for the reason in `text`; it is no longer followed */
     EVENT_BOUNDARY, /* every transaction up to the position in `text` is delivered whole, and nothing of a later one */
 };
+
+/*
+ * How changes to a parent's rows may reach a followed table through foreign keys: at once, or by way of another
+ * followed table, which is then reached too. A driver reports a table as stale if there is any other way.
+ */
+struct reach {
+    uint64_t tag;
+    uint32_t reference;    /* of that table */
+    struct batch *parents; /* as for CASCADE_PARENTS in model/cascade.h; or NULL, and then `through` is a tag */
+    uint64_t through;
+};
+
+typedef ARRAY(struct reach) reach_list;
 
 /* Zero it before a read. The caller owns what it holds. */
 struct event {
@@ -60,7 +75,18 @@ struct event {
     int64_t behind_us;
     /* At a boundary: transactions since the last one that may have changed a followed table's definition. */
     ARRAY(uint64_t) altering;
+    reach_list reaches;
 };
+
+static inline void event_free(struct event *event)
+{
+    for (size_t i = 0; i < event->reaches.count; i++)
+        batch_destroy(event->reaches.items[i].parents);
+    batch_destroy(event->batch);
+    free(event->text);
+    free(event->altering.items);
+    free(event->reaches.items);
+}
 
 struct source_driver {
     const char *name;
@@ -78,6 +104,8 @@ struct source_driver {
     bool (*sees)(const char *snapshot, uint64_t transaction);
     /* Compares two descriptions of the table with one name. `*reason` is a constant text, set for SCHEMA_CHANGED. */
     enum schema_change (*compare)(const struct schema *old, const struct schema *now, const char **reason);
+    /* Optional. The foreign keys through which an EVENT_CASCADE can reach the table. */
+    struct references (*references)(const struct schema *table, struct arena *arena);
 
     /* ---- Sessions. Every wait ends with ERROR_CANCELLED once `cancel` (which may be NULL) is set. ---- */
 

@@ -121,6 +121,9 @@ struct target_driver {
      * absent cells and no stored row, its key is left without a row, and it comes back in `*orphans` (else NULL).
      */
     bool (*flush)(struct target_table *table, struct batch **orphans, struct error *err);
+    /* Optional. Gives `sink` these fields of the rows that a flushed table has now, committed or not, in any order. */
+    bool (*read)(struct target_table *table, const uint32_t *fields, uint32_t count, struct sink sink,
+                 struct error *err);
     /*
      * Optional. Rearranges the storage of a table that has no uncommitted changes, so that it stays fast to read.
      * `tidy` takes at least one step, then stops at `deadline_ms` on the steady clock unless it is far behind; commit

@@ -117,3 +117,15 @@ bool lake_flush(struct target_table *table, struct batch **orphans, struct error
     }
     return ok;
 }
+
+bool lake_read(struct target_table *table, const uint32_t *fields, uint32_t count, struct sink sink, struct error *err)
+{
+    const struct schema *wanted = schema_project(table->layout.schema, fields, count);
+    bool ok = file_set_load(&table->files, table->iceberg, err);
+    for (size_t i = 0; ok && i < table->files.files.count; i++) {
+        const struct lake_file *file = table->files.files.items[i];
+        ok = live_file_scan(table->lake->storage, &(struct live_file){file->data, file->dead}, wanted, sink, err);
+    }
+    schema_release(wanted);
+    return ok;
+}

@@ -11,3 +11,4 @@ bool lake_flush(struct target_table *table, struct batch **orphans, struct error
 void lake_drop_buffer(struct target_table *table);
 /* Frees the memory that a busy table has kept, if it has not needed it for a while. */
 void lake_expire_kept_buffer(struct target *lake);
+bool lake_read(struct target_table *table, const uint32_t *fields, uint32_t count, struct sink sink, struct error *err);

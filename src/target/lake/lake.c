@@ -209,6 +209,7 @@ const struct target_driver lake_target = {
     .write = lake_write,
     .buffered = lake_buffered,
     .flush = lake_flush,
+    .read = lake_read,
     .is_untidy = lake_is_untidy,
     .tidy = lake_tidy,
     .commit = lake_commit,

@@ -1,0 +1,265 @@
+#include "engine/cascades.h"
+
+#include "base/clock.h"
+#include "base/fault.h"
+#include "engine/held.h"
+#include "engine/rows.h"
+#include "engine/tables.h"
+
+/* ---- Waiting ---- */
+
+static uint32_t join(struct run *run, struct table *table)
+{
+    if (!table->cascading) {
+        ARRAY_PUSH(run->cascades.tags, table->tag);
+        table->cascading = (uint32_t)run->cascades.tags.count;
+    }
+    return table->cascading - 1;
+}
+
+static void add_change(struct run *run, struct table *table, struct cascade_change change)
+{
+    change.table = join(run, table);
+    ARRAY_PUSH(run->cascades.changes, change);
+    run->cascades.bytes += sizeof change + (change.batch ? batch_memory(change.batch) : 0);
+}
+
+void cascades_defer(struct run *run, struct table *table, struct event *event)
+{
+    add_change(run, table,
+               (struct cascade_change){event->batch ? CASCADE_ROWS : CASCADE_TRUNCATE, .batch = event->batch,
+                                       .transaction = event->transaction});
+    event->batch = NULL;
+}
+
+static void add_reach(struct run *run, struct table *table, struct reach *reach)
+{
+    add_change(run, table,
+               (struct cascade_change){CASCADE_PARENTS, .reference = reach->reference, .batch = reach->parents});
+    reach->parents = NULL;
+}
+
+static bool is_noted(const struct run *run, const struct reach *reach)
+{
+    for (size_t i = 0; i < run->cascades.passages.count; i++)
+        if (run->cascades.passages.items[i].tag == reach->tag &&
+            run->cascades.passages.items[i].through == reach->through)
+            return true;
+    return false;
+}
+
+bool cascades_take(struct run *run, struct event *event, struct error *err)
+{
+    for (struct reach *reach = event->reaches.items; reach < event->reaches.items + event->reaches.count; reach++) {
+        struct table *table = table_of_tag(run, reach->tag);
+        if (table && reach->parents) {
+            add_reach(run, table, reach);
+        } else if (table && !is_noted(run, reach)) {
+            join(run, table);
+            ARRAY_PUSH(run->cascades.passages, *reach);
+        }
+    }
+    if (!run->uncommitted_since_us)
+        run->uncommitted_since_us = clock_wall_us();
+    return rows_keep_within_budget(run, err);
+}
+
+void cascades_defer_held(struct run *run, struct table *table, struct event *event)
+{
+    if (event->kind == EVENT_CASCADE)
+        add_reach(run, table, event->reaches.items);
+    else
+        cascades_defer(run, table, event);
+}
+
+void cascades_clear(struct run *run)
+{
+    struct cascades *waiting = &run->cascades;
+    for (size_t i = 0; i < waiting->tags.count; i++)
+        run->tables.items[(uint32_t)waiting->tags.items[i]]->cascading = 0;
+    for (size_t i = 0; i < waiting->changes.count; i++)
+        batch_destroy(waiting->changes.items[i].batch);
+    free(waiting->tags.items);
+    free(waiting->changes.items);
+    free(waiting->passages.items);
+    *waiting = (struct cascades){0};
+}
+
+struct batch *cascades_parent_batch(const struct run *run, const struct table *table, uint32_t reference)
+{
+    struct arena arena = {0};
+    struct references references =
+        run->source->references ? run->source->references(table->followed, &arena) : (struct references){0};
+    struct batch *batch = NULL;
+    if (reference < references.count) {
+        const struct schema *part =
+            schema_project(table->followed, references.items[reference].columns, references.items[reference].count);
+        batch = batch_create(part);
+        schema_release(part);
+    }
+    arena_free(&arena);
+    return batch;
+}
+
+/* ---- Settling ---- */
+
+struct settling {
+    struct run *run;
+    const struct table *replayed; /* the one whose held changes these are, or NULL */
+    struct cascade_table *members;
+    struct cascade *cascade;
+    size_t loading;
+    struct arena arena;
+};
+
+/* NULL for one that was let go meanwhile. */
+static struct table *table_at(const struct settling *self, size_t index)
+{
+    return table_of_tag(self->run, self->run->cascades.tags.items[index]);
+}
+
+static void describe_members(struct settling *self)
+{
+    for (size_t i = 0; i < self->run->cascades.tags.count; i++) {
+        const struct table *table = table_at(self, i);
+        struct cascade_table *member = &self->members[i];
+        if (!table) {
+            member->refusal = "";
+            continue;
+        }
+        bool copying = table->phase < PHASE_REPLAYED;
+        member->holds = copying && table != self->replayed;
+        member->exact =
+            (copying ? table_copies_in_snapshot(table) && !table->record->copy.empty && !table->record->copy.resumable
+                     : !table->record->partial && !table->record->copy.empty) &&
+            (member->holds || !table->wait_for);
+    }
+}
+
+static bool load_rows(void *settling, const struct batch *batch, struct error *err)
+{
+    struct settling *self = settling;
+    cascade_load(self->cascade, self->loading, batch);
+    return !latch_is_set(&self->run->engine->abort) || error_set(err, ERROR_CANCELLED, "stopped");
+}
+
+static bool absorb(struct settling *self, struct table *table, struct error *err)
+{
+    return !self->replayed && table_absorb(self->run, table, err);
+}
+
+static bool load_lacking(struct settling *self, struct error *err)
+{
+    struct run *run = self->run;
+    for (self->loading = 0; self->loading < run->cascades.tags.count; self->loading++) {
+        struct table *table = table_at(self, self->loading);
+        uint32_t count;
+        const uint32_t *fields = cascade_lacks(self->cascade, self->loading, &count);
+        if (count &&
+            !(rows_flush(run, table, err) &&
+              run->target->read(table->target, fields, count, (struct sink){load_rows, self}, err)) &&
+            !absorb(self, table, err))
+            return false;
+    }
+    return true;
+}
+
+/* A cascade can pass through a table only if its rows are known. The table itself can catch up when it is replayed. */
+static void check_passages(struct settling *self)
+{
+    const struct cascades *waiting = &self->run->cascades;
+    for (bool again = true; again;) {
+        again = false;
+        for (const struct reach *passage = waiting->passages.items;
+             passage < waiting->passages.items + waiting->passages.count; passage++) {
+            const struct table *table = table_of_tag(self->run, passage->tag);
+            const struct table *above = table_of_tag(self->run, passage->through);
+            const struct cascade_table *middle =
+                above && above->cascading ? &self->members[above->cascading - 1] : NULL;
+            if (!table || self->members[table->cascading - 1].refusal ||
+                (middle && middle->exact && !middle->refusal && (!middle->holds || above == table)))
+                continue;
+            self->members[table->cascading - 1].refusal =
+                "a foreign key's cascade passed through rows that were still being read";
+            self->members[table->cascading - 1].needs_exact = above == table;
+            again = true;
+        }
+    }
+}
+
+static bool deliver(struct settling *self, struct table *table, const struct cascade_change *change, struct error *err)
+{
+    struct reach reach = {.reference = change->reference, .parents = change->batch};
+    struct event event = {change->batch ? EVENT_ROWS : EVENT_TRUNCATE, .batch = change->batch,
+                          .transaction = change->transaction};
+    if (change->kind == CASCADE_PARENTS)
+        event = (struct event){EVENT_CASCADE, .reaches = {&reach, 1}};
+    return self->members[change->table].holds ? held_add(self->run, table, &event, err)
+                                              : rows_apply(self->run, table, &event, err);
+}
+
+static bool deliver_all(struct settling *self, const cascade_changes *changes, struct error *err)
+{
+    for (size_t i = 0; i < self->run->cascades.tags.count; i++) {
+        struct table *table = table_at(self, i);
+        if (!table || !self->members[i].refusal)
+            continue;
+        table->needs_snapshot |= self->members[i].needs_exact;
+        error_format(err, ERROR_STALE, "%s", self->members[i].refusal);
+        if (!absorb(self, table, err))
+            return false;
+    }
+    for (size_t i = 0; i < changes->count; i++) {
+        struct table *table = table_at(self, changes->items[i].table);
+        if (table && !deliver(self, table, &changes->items[i], err) && !absorb(self, table, err))
+            return false;
+    }
+    return true;
+}
+
+static bool settle(struct run *run, const struct table *replayed, struct error *err)
+{
+    size_t count = run->cascades.tags.count;
+    if (!count)
+        return true;
+    struct settling self = {run, replayed, memory_zeroed(count, sizeof *self.members)};
+    for (size_t i = 0; i < count; i++) {
+        const struct table *table = table_at(&self, i);
+        self.members[i].schema = table ? schema_retain(table->followed) : schema_create("", "", 0);
+        if (table)
+            self.members[i].references = run->source->references(table->followed, &self.arena);
+        if (!run->target->read)
+            self.members[i].refusal = "a foreign key's cascade reached it, and the target cannot look up rows";
+    }
+    self.cascade = cascade_create(self.members, count, run->task->memory / 4);
+
+    const cascade_changes *changes = NULL;
+    bool ok = true;
+    while (ok && !changes) {
+        describe_members(&self);
+        check_passages(&self);
+        changes = cascade_run(self.cascade, &run->cascades.changes);
+        ok = changes || load_lacking(&self, err);
+    }
+    check_passages(&self);
+    ok = ok && deliver_all(&self, changes, err);
+    fault_point("cascades.settled");
+
+    cascade_destroy(self.cascade);
+    for (size_t i = 0; i < count; i++)
+        schema_release(self.members[i].schema);
+    free(self.members);
+    arena_free(&self.arena);
+    cascades_clear(run);
+    return ok;
+}
+
+bool cascades_settle(struct run *run, struct error *err)
+{
+    return settle(run, NULL, err);
+}
+
+bool cascades_settle_held(struct run *run, struct table *table, struct error *err)
+{
+    return settle(run, table, err);
+}

@@ -3,8 +3,13 @@
 
 #include "source/mysql/followed.h"
 
-/* Whether a rows event that deletes or `updates` rows of the table needs cascades_take_row for each. */
+/*
+ * Whether a rows event that deletes or `updates` rows of the table needs cascades_take_row for each, and then
+ * cascades_end.
+ */
 bool cascades_begin(struct followed_set *set, struct watched *parent, bool updates);
 /* `new` is NULL for a delete. */
 void cascades_take_row(struct followed_set *set, struct watched *parent, const struct image_cell *old,
                        const struct image_cell *new);
+/* Queues one EVENT_CASCADE, after the waiting rows of every table that it may reach. */
+void cascades_end(struct followed_set *set, struct watched *parent, bool updates);

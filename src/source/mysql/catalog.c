@@ -160,15 +160,15 @@ static void read_names(struct lexer *lexer, struct arena *arena, name_list *name
     lexer_accept_sign(lexer, ')');
 }
 
-static enum link_action read_action(struct lexer *lexer)
+static enum reference_action read_action(struct lexer *lexer)
 {
     if (lexer_accept(lexer, "cascade"))
-        return LINK_CASCADE;
+        return REFERENCE_CASCADE;
     if (lexer_accept(lexer, "set null"))
-        return LINK_SET_NULL;
+        return REFERENCE_SET_NULL;
     if (!lexer_accept(lexer, "no|set action|default"))
         lexer_advance(lexer);
-    return LINK_NOTHING;
+    return REFERENCE_NOTHING;
 }
 
 static void read_foreign_key(struct lexer *lexer, struct arena *arena, struct catalog_table *table)

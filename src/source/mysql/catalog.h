@@ -24,7 +24,7 @@ typedef ARRAY(const char *) name_list;
 struct foreign_key {
     struct table_name parent;
     name_list columns, referenced;
-    enum link_action on_delete, on_update;
+    enum reference_action on_delete, on_update;
 };
 
 struct catalog_table {

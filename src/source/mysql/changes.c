@@ -307,7 +307,10 @@ static bool read_rows(struct changes *changes, struct log_event *event, struct w
     if (in->failed || (compressed && !inflate_packed(my_read_rest(in), &changes->inflated)))
         return false;
     rows.images = compressed ? cursor_over(buffer_bytes(&changes->inflated)) : *in;
-    return read_images(changes, &rows);
+    bool ok = read_images(changes, &rows);
+    if (rows.cascades)
+        cascades_end(set, watched, rows.has_new);
+    return ok;
 }
 
 bool changes_take_rows(struct changes *changes, struct log_event *event, struct error *err)

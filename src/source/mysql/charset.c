@@ -79,7 +79,7 @@ static bool load_part(struct my *my, const char *name, const char *bytes, const 
         uint16_t number = (uint16_t)my_number(&my->result, row, 0);
         const char *hex = my_text(&my->result, row, 1);
         uint32_t point = (uint32_t)strtoul(hex, NULL, 16);
-        if (strlen(hex) == 8 && point != '?' && point != 0xFFFD)
+        if (strlen(hex) == 8 && point != '?')
             table[number] = point;
     }
     return true;
@@ -98,8 +98,6 @@ static bool load_table(struct my *my, const char *name, struct charset *charset,
          !load_part(my, name, "129 + n DIV 12600, 48 + n DIV 1260 MOD 10, 129 + n DIV 10 MOD 126, 48 + n MOD 10",
                     PAIR_NUMBERS " WHERE x.n < 160", table + LONG_START, err)))
         return false;
-    if (charset->longest == 4)
-        table[LONG_START + 39417] = 0xFFFD; /* here that is a character of its own */
     charset->keeps_ascii = true;
     for (uint32_t byte = 0; byte < 0x80; byte++)
         charset->keeps_ascii = charset->keeps_ascii && table[byte] == byte;

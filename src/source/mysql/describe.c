@@ -1,7 +1,5 @@
 #include "source/mysql/describe.h"
 
-#include <xxhash.h>
-
 #include "base/words.h"
 #include "db/mysql/quote.h"
 #include "source/mysql/links.h"
@@ -125,7 +123,7 @@ static bool describe(const struct source *source, struct my *my, struct catalog 
                                            "key_index", key ? key->name : "", "ordered", key ? (int)key->ordered : 0,
                                            "row_end", (int)find_row_end(table), "links", links));
     schema->driver_state = arena_text(&schema->arena, state);
-    schema->table = XXH3_64bits(quoted, strlen(quoted)) >> 1;
+    schema->table = my_table_identity(table->name);
     free(state);
     if (ok)
         *described = schema;

@@ -117,10 +117,8 @@ void followed_add(struct followed_set *set, const struct schema *schema, const c
 
 void followed_set_free(struct followed_set *set)
 {
-    for (struct event event; followed_next(set, &event);) {
-        batch_destroy(event.batch);
-        free(event.text);
-    }
+    for (struct event event; followed_next(set, &event);)
+        event_free(&event);
     for (size_t i = 0; i < set->tables.count; i++)
         destroy(set, set->tables.items[i]);
     for (size_t i = 0; i < set->watched.count; i++) {

@@ -34,6 +34,9 @@ struct followed {
 struct dependent {
     struct followed *table;
     const struct link *link;
+    /* Within one rows event. */
+    bool reached;
+    struct batch *parents;
 };
 
 /* What is known under one table name. It lasts as long as the set. */

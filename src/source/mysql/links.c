@@ -4,7 +4,7 @@
 struct found {
     const struct catalog_table *child, *parent;
     const struct foreign_key *key;
-    enum link_action on_delete, on_update;
+    enum reference_action on_delete, on_update;
 };
 
 struct search {
@@ -49,7 +49,7 @@ static bool climb(struct search *self, struct catalog_table *table, const struct
         bool updates_matter =
             !below || (below->on_update && share_a_column(table, &key->columns, &below->key->referenced));
         struct found link = {table, NULL, key};
-        if (key->on_delete == LINK_CASCADE ? deletes_matter : updates_matter)
+        if (key->on_delete == REFERENCE_CASCADE ? deletes_matter : updates_matter)
             link.on_delete = key->on_delete;
         if (updates_matter)
             link.on_update = key->on_update;
@@ -84,6 +84,26 @@ static bool add_columns(struct my *my, const struct found *link, json_t *pairs, 
     return true;
 }
 
+static bool derives_columns(const struct found *link)
+{
+    const struct catalog_table *child = link->child;
+    for (size_t i = 0; i < child->columns.count; i++)
+        for (size_t k = 0; k < link->key->columns.count; k++)
+            if (strcasestr(child->columns.items[i].expression, link->key->columns.items[k]))
+                return true;
+    return child->versioned;
+}
+
+static json_t *link_to_json(const struct found *link, json_t *pairs)
+{
+    struct table_name child = link->child->name;
+    struct table_name parent = link->parent ? link->parent->name : link->key->parent;
+    return json_pack("{ss ss ss ss si si sb sb so}", "child_space", child.space, "child", child.name, "parent_space",
+                     parent.space, "parent", parent.name, "on_delete", (int)link->on_delete, "on_update",
+                     (int)link->on_update, "derives", derives_columns(link), "parent_versioned",
+                     link->parent && link->parent->versioned, "columns", pairs);
+}
+
 bool links_find(struct my *my, struct catalog *catalog, struct catalog_table *table, json_t *links, struct error *err)
 {
     struct search search = {my, catalog};
@@ -93,10 +113,7 @@ bool links_find(struct my *my, struct catalog *catalog, struct catalog_table *ta
         json_t *pairs = json_array();
         /* Deleting from a table that keeps its history is logged as an update, so its columns tell too little. */
         ok = (link->parent && link->parent->versioned) || add_columns(my, link, pairs, err);
-        json_array_append_new(links, json_pack("{ss ss ss ss si si so}", "child_space", link->child->name.space,
-                                               "child", link->child->name.name, "parent_space", link->key->parent.space,
-                                               "parent", link->key->parent.name, "on_delete", (int)link->on_delete,
-                                               "on_update", (int)link->on_update, "columns", pairs));
+        json_array_append_new(links, link_to_json(link, pairs));
     }
     free(search.found.items);
     return ok;

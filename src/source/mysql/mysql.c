@@ -5,6 +5,7 @@
 #include "source/mysql/chunks.h"
 #include "source/mysql/copy.h"
 #include "source/mysql/describe.h"
+#include "source/mysql/references.h"
 #include "source/mysql/seek.h"
 #include "source/mysql/snapshot.h"
 #include "source/mysql/stream.h"
@@ -65,6 +66,7 @@ const struct source_driver mysql_source = {
     .covers = log_position_covers,
     .sees = my_snapshot_sees,
     .compare = my_describe_compare,
+    .references = my_references,
 
     .open = my_session_open,
     .close = my_session_close,

@@ -185,6 +185,19 @@ static bool try_between_writes(struct source *source, const struct schema *table
     return ok && is_quiet(my, &snapshot->point, *place, told ? NULL : table, state, tied, err);
 }
 
+/* Not every server's cascades wait for a lock on the child. */
+static const char *lock_list(const struct schema *table, const struct table_state *state, struct arena *arena)
+{
+    const char *list = arena_format(arena, "%s READ", my_quote_table(arena, table->space, table->name));
+    for (size_t i = 0; i < state->link_count; i++) {
+        struct table_name parent = state->links[i].parent;
+        if (state->links[i].count || state->links[i].parent_versioned)
+            list = arena_format(arena, "%s, %s AS `parent %zu` READ", list,
+                                my_quote_table(arena, parent.space, parent.name), i);
+    }
+    return list;
+}
+
 /* Writers queue behind a lock that is only asked for, so it is given up soon. */
 static bool try_under_lock(struct source *source, const struct schema *table, const struct table_state *state,
                            struct snapshot *snapshot, uint64_t *place, bool *tied, struct error *err)
@@ -194,7 +207,7 @@ static bool try_under_lock(struct source *source, const struct schema *table, co
     bool briefly = my_state_is_transactional(state);
     struct my *my = briefly ? &source->my : snapshot->connections;
     *tied = my_run(my, err, "SET lock_wait_timeout = 1") &&
-            my_run(my, err, "LOCK TABLES %s READ", my_quote_table(&arena, table->space, table->name));
+            my_run(my, err, "LOCK TABLES %s", lock_list(table, state, &arena));
     arena_free(&arena);
     source->my.code = my->code;
     if (!*tied && my->code != MY_LOCK_TIMEOUT && my->code != MY_DEADLOCK)
@@ -222,8 +235,8 @@ static bool tie_to_log(struct source *source, const struct schema *table, const 
                 return my_session_table_failed(&source->my, err);
         } else if (!may_lock && tries > PATIENT_TRIES) {
             return error_set(err, ERROR_TABLE,
-                             "it has no key and is written to without pause, so its copy must start under a brief "
-                             "lock. Run GRANT LOCK TABLES ON %s.* TO %s, or give it a primary key",
+                             "its copy needs a snapshot at an exact place in the log, and it is written to without "
+                             "pause, so that takes a brief lock. Run GRANT LOCK TABLES ON %s.* TO %s",
                              table->space, source->server.account);
         } else if (!try_between_writes(source, table, state, snapshot, place, &tied, err)) {
             return false;

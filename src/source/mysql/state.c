@@ -1,5 +1,7 @@
 #include "source/mysql/state.h"
 
+#include <xxhash.h>
+
 #include "base/words.h"
 
 static const char *text_at(const json_t *json, const char *key, struct arena *arena)
@@ -13,9 +15,11 @@ static void parse_link(const json_t *json, struct arena *arena, struct link *lin
     const json_t *pairs = json_object_get(json, "columns");
     *link = (struct link){.child = {text_at(json, "child_space", arena), text_at(json, "child", arena)},
                           .parent = {text_at(json, "parent_space", arena), text_at(json, "parent", arena)},
-                          .on_delete = (enum link_action)json_int_at(json, "on_delete"),
-                          .on_update = (enum link_action)json_int_at(json, "on_update"),
-                          .count = (uint32_t)json_array_size(pairs)};
+                          .on_delete = (enum reference_action)json_int_at(json, "on_delete"),
+                          .on_update = (enum reference_action)json_int_at(json, "on_update"),
+                          .count = (uint32_t)json_array_size(pairs),
+                          .derives = json_is_true(json_object_get(json, "derives")),
+                          .parent_versioned = json_is_true(json_object_get(json, "parent_versioned"))};
     link->columns = arena_alloc(arena, link->count, sizeof *link->columns);
     link->referenced = arena_alloc(arena, link->count, sizeof *link->referenced);
     link->natives = arena_alloc(arena, link->count, sizeof *link->natives);
@@ -67,4 +71,18 @@ void my_state_free(struct table_state *state)
 bool my_state_is_transactional(const struct table_state *state)
 {
     return !words_find("myisam|aria|memory|csv|archive", bytes_of_text(state->engine)).size;
+}
+
+uint64_t my_table_identity(struct table_name name)
+{
+    return XXH3_64bits_withSeed(name.name, strlen(name.name), XXH3_64bits(name.space, strlen(name.space))) >> 1;
+}
+
+bool link_feeds(const struct link *link, const struct link *next)
+{
+    for (uint32_t i = 0; i < link->count; i++)
+        for (uint32_t k = 0; k < next->count; k++)
+            if (link->columns[i] == next->referenced[k])
+                return true;
+    return !link->count || !next->count || link->derives;
 }

@@ -1,0 +1,264 @@
+"""Definitions that change, or that differ between the catalog and the binary log."""
+
+import pytest
+
+from harness.wait import eventually, wait_until
+
+pytestmark = pytest.mark.mysql
+
+
+@pytest.fixture
+def copied(source, mirror):
+    """The tables t and bystander, already in the lake."""
+    source.execute("""
+        create table t (
+            id int primary key, a int, b int, d decimal(8,2), e enum('x', 'y'), s varchar(9) charset latin1);
+        insert into t values (1, 10, -11, 1.55, 'x', 'é'), (2, 20, 21, 2.45, 'y', 'long text');
+        create table bystander (id int primary key)
+    """)
+    mirror.task.once()
+    return mirror
+
+
+def around(statements):
+    """With rows logged in the old shape and in the new one."""
+    return f"""
+        insert into t (id, a, b, e, s) values (3, 30, 31, 'x', 'ü'); insert into bystander values (1);
+        set sql_mode = ''; {statements};
+        insert into t (id, a, e, s) values (4, 40, 'x', 'ß'); update t set a = a + 1; insert into bystander values (2)
+    """
+
+
+CHANGES = {
+    "add_in_the_middle": "alter table t add m int default 5 after id",
+    "add_first_and_drop": "alter table t add column (p int, q text), add m bigint first, drop b",
+    "swap_places": "alter table t modify b int after id",
+    "swap_names": "alter table t change a b int, change b a int",
+    "drop_and_add_again": "alter table t drop b; alter table t add b int after a",
+    "add_and_drop_again": "alter table t add m int after id; update t set m = 1, a = 0; alter table t drop m",
+    "round_decimals": "alter table t modify d decimal(8,0)",
+    "round_and_widen_again": "alter table t modify d decimal(8,0); alter table t modify d decimal(8,2)",
+    "cut_text": "alter table t modify s varchar(2) charset latin1",
+    "lose_the_sign": "alter table t modify b int unsigned",
+    "forbid_null": "alter table t modify d decimal(8,2) not null",
+    "reorder_labels": "alter table t modify e enum('y', 'z', 'x')",
+    "convert_text": "alter table t convert to character set utf8mb4",
+    "another_key": "alter table t drop primary key, add primary key (id, a)",
+    "no_key": "alter table t drop primary key",
+    "truncate": "truncate t",
+    "drop_and_create": "create table n like t; drop table t; create table t like n; drop table n",
+    "in_a_comment": "/* by a tool */ ALTER /* , */ TABLE `t` /*!50100 ADD m int DEFAULT 1 FIRST */ -- why\n",
+    "ansi_quotes": """set sql_mode = 'ansi_quotes'; alter table "t" add "m, ""n" int default 1 after "id" """,
+    "no_escapes": "set sql_mode = 'no_backslash_escapes'; alter table t comment 'c:\\', modify b int after id",
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_rows_are_read_in_the_shape_that_they_were_logged_in(source, copied, change):
+    source.run(around(CHANGES[change]))
+    copied.assert_syncs()
+    source.execute("update t set a = a + 1, e = 'y' where id > 2")
+    copied.assert_syncs()
+    assert copied.copies()["bystander"] == 1
+
+
+def test_a_running_sync_follows_one_change_after_another(source, task, copied):
+    sync = task.start()
+    for change in ("swap_names", "add_in_the_middle", "reorder_labels", "round_and_widen_again", "truncate"):
+        source.run(f"delete from t where id > 2; delete from bystander; {around(CHANGES[change])}")
+        eventually(copied.assert_equal)
+    sync.stop()
+
+
+def test_changes_that_touch_no_row_cost_no_copy(source, copied):
+    harmless = """
+        create index i on t (a); alter table t add index j (b), comment 'drop column a, it''s'; drop index i on t;
+        alter table t alter b set default 4; alter table t engine = innodb
+    """
+    source.run(around(harmless))
+    copied.assert_follows()
+
+
+def test_strange_ddl_on_other_tables_changes_nothing(server, source, task, mirror):
+    source.execute("create table t (id int primary key, n int); insert into t values (1, 1)")
+    task.flags += ["--include", mirror.name("t")]
+    task.once()
+    own_dialect = "set statement max_statement_time = 60 for alter table other add z int"
+    source.run(f"""
+        create table other (id int primary key, `t` int comment 'alter table t drop n');
+        {own_dialect if server.is_mariadb else "alter table other add returning int"};
+        alter table other add hidden int /*!80023 invisible */;
+        alter table other partition by hash (id) partitions 2;
+        create view v as select * from t;
+        create procedure p() begin alter table t drop n; truncate t; end;
+        create trigger r before insert on t for each row set new.n = new.n + 1;
+        create event ev on schedule every 1 year disable do delete from t;
+        create database {source.name}_2; create table {source.name}_2.t (x text);
+        use {source.name}_2; alter table t add y int; truncate t; drop database {source.name}_2; use {source.name};
+        create temporary table t (x int); alter table t add y int; drop temporary table t;
+        insert into t values (2, 2)
+    """)
+    mirror.assert_follows("t")
+
+
+def test_ddl_in_a_servers_own_dialect_disturbs_only_its_table(server, source, copied):
+    prefix = "set statement max_statement_time = 60 for" if server.is_mariadb else ""
+    source.run(around(f"{prefix} alter table t add m int default 3 /*!80023 invisible */ after id"))
+    copied.assert_syncs()
+    assert copied.copies()["bystander"] == 1
+
+
+def test_ddl_from_another_database_and_in_another_character_set(source, mirror):
+    source.execute("create table `é t` (id int primary key, a int, b int); insert into `é t` values (1, 2, 3)")
+    mirror.task.once()
+    table = f"{source.name}.`é t`"
+    source.run(f"use mysql; set names latin1; truncate {table}; insert into {table} values (4, 5, 6)".encode("latin1"))
+    mirror.assert_syncs()
+    assert mirror.rows("é t") == [(4, 5, 6)]
+
+
+def test_new_tables_join(source, copied):
+    source.run("""
+        create table fresh (id int primary key); insert into fresh values (1);
+        create table alike like t; insert into alike select * from t
+    """)
+    if source.server.name != "mysql5.7-gtid":
+        source.run("create table selected as select id, s from t")
+    copied.assert_follows()
+
+
+def test_two_tables_swap_names(source, copied):
+    source.run("create table u like t; insert into u (id) values (9)")
+    copied.task.once()
+    source.run(around("rename table t to spare, u to t, spare to u"))
+    copied.assert_syncs()
+
+
+def test_a_dropped_table_keeps_its_copy(source, task, copied):
+    before = copied.rows("t")
+    source.run("drop table t; insert into bystander values (1)")
+    copied.assert_follows("bystander")
+    assert task.table(copied.name("t"))["state"] == "removed"
+    assert copied.rows("t") == before
+
+
+@pytest.mark.parametrize(("shadow", "old"), [("_t_gho", "_t_del"), ("_t_new", "_t_old")], ids=["gh-ost", "pt-osc"])
+def test_an_online_schema_change_swaps_a_shadow_table_in(source, lake, copied, shadow, old):
+    source.run(f"create table {shadow} like t; alter table {shadow} drop a; drop table {shadow}")  # an abandoned run
+    source.run(f"""
+        create table {shadow} like t; alter table {shadow} add m int default 5 after id;
+        insert into {shadow} (id, a, b, d, e, s) select * from t
+    """)
+    copied.assert_follows("t")
+    assert [name for _, name in lake.tables()] == ["bystander", "t"]
+
+    source.run(f"rename table t to {old}, {shadow} to t; update t set m = 6 where id = 1; drop table {old}")
+    copied.assert_syncs()
+    assert [row[:2] for row in copied.rows("t")] == [(1, 6), (2, 5)]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "alter table t drop partition low",
+        "alter table t truncate partition low",
+        "alter table t exchange partition low with table outside",
+    ],
+    ids=["drop", "truncate", "exchange"],
+)
+def test_partitions_lose_or_swap_rows_without_row_events(source, mirror, change):
+    source.execute("""
+        create table t (id int primary key) partition by range (id)
+            (partition low values less than (10), partition high values less than maxvalue);
+        create table outside (id int primary key); insert into t values (1), (2), (11); insert into outside values (5)
+    """)
+    mirror.task.once()
+    source.execute("update t set id = 12 where id = 2")
+    mirror.assert_follows()
+    source.run(change)
+    mirror.assert_syncs()
+
+
+@pytest.mark.mysql(since=8)
+def test_invisible_columns_are_synced(source, lake, mirror):
+    source.execute("create table t (id int primary key, secret int invisible, n int)")
+    for number in (1, 2):
+        source.execute(f"insert into t (id, secret, n) values ({number}, 5, 6)")
+        mirror.assert_follows()
+    assert mirror.rows("t") == [(1, 5, 6), (2, 5, 6)]
+
+
+@pytest.mark.mysql("mysql", since=8)
+@pytest.mark.parametrize("shown", ["on", "off"])
+def test_a_generated_invisible_primary_key_is_the_key(source, mirror, shown):
+    source.execute("set sql_generate_invisible_primary_key = on; create table t (a int); insert into t values (7), (7)")
+    source.execute(f"set global show_gipk_in_create_table_and_information_schema = {shown}")
+    try:
+        mirror.task.once()
+        source.execute("set binlog_row_image = minimal; insert into t values (7); delete from t where my_row_id = 1")
+        mirror.task.once()
+    finally:
+        source.execute("set global show_gipk_in_create_table_and_information_schema = on")
+    assert mirror.rows("t") == [(2, 7), (3, 7)]
+    assert mirror.copies() == {"t": 1}
+
+
+def test_generated_columns_and_indexes_on_expressions(server, source, mirror):
+    index = ", index ((n * 3))" if server.is_mysql_since(8) else ""  # a column that only the log shows
+    source.execute(f"""
+        create table t (id int primary key, v int as (n + 1) virtual, n int, s text as (concat(n, '!')) stored{index});
+        insert into t (id, n) values (1, 1), (2, 2)
+    """)
+    mirror.task.once()
+    source.execute("insert into t (id, n) values (3, 3); update t set n = 9 where id = 1; delete from t where id = 2")
+    mirror.assert_follows()
+
+
+@pytest.mark.mysql("mariadb")
+def test_the_hidden_hash_of_a_long_unique_index(source, mirror):
+    source.execute("""
+        create table keyless (u text, n int, unique (u)); insert into keyless values ('a', 1), ('b', 2);
+        create table t (id int primary key, u text unique, v blob unique); insert into t values (1, 'a', 'b')
+    """)
+    mirror.task.once()
+    source.execute("delete from keyless where n = 1; update t set u = 'c'; insert into t values (2, 'd', null)")
+    mirror.assert_follows()
+
+
+@pytest.mark.mysql("mariadb")
+@pytest.mark.parametrize(
+    "period",
+    ["", ", since timestamp(6) as row start, till timestamp(6) as row end, period for system_time (since, till)"],
+    ids=["hidden", "declared"],
+)
+def test_the_history_of_a_versioned_table_is_not_live(source, mirror, period):
+    source.run(f"""
+        create table t (id int primary key, n int{period}) with system versioning;
+        insert into t (id, n) values (1, 1), (2, 2), (3, 3); update t set n = 10 where id = 1
+    """)
+    mirror.assert_follows()
+    for changes in ("update t set n = n + 1; delete from t where id = 2", "insert into t (id) values (2)"):
+        source.run(changes)
+        mirror.assert_follows()
+    source.run("delete history from t")
+    mirror.assert_follows()
+
+
+@pytest.mark.mysql("mariadb")
+def test_a_sequence_is_not_a_table(source, mirror):
+    source.execute("create sequence s nocache; create table t (id int primary key default nextval(s))")
+    mirror.task.once()
+    source.execute("insert into t values (), ()")
+    mirror.assert_follows()
+
+
+@pytest.mark.parametrize("change", ["add m int default 5 after id", "change a b int, change b a int"])
+def test_ddl_during_the_copy(source, task, mirror, change):
+    source.execute("create table t (id int primary key, a int, b int)")
+    mirror.insert("t", [(n, n, -n) for n in range(4000)])
+    source.execute("analyze table t")
+    sync = task.start("--set", "source.copy.chunk_size=8KiB", "--set", "source.copy.rate=3000", interval="50ms")
+    wait_until(lambda: task.table(mirror.name("t")).get("chunks", {}).get("done"), "the first chunks")
+    source.run(f"alter table t {change}; update t set a = 0 where id % 100 = 0")
+    eventually(mirror.assert_equal)
+    sync.stop()

@@ -1,6 +1,7 @@
 #include "db/postgres/connection.h"
 
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include "base/buffer.h"
@@ -18,7 +19,9 @@
 #define BURST_MESSAGES 64
 #define FILL_BYTES (256 * 1024)
 #define FILL_US 5000
-#define LOCAL_FILL_US 250
+#define UNIX_NAP_US 250
+#define LOOPBACK_NAP_US 10000
+#define LOOPBACK_WINDOW_BYTES (128 * 1024)
 
 static const char *const default_settings[][2] = {
     {"keepalives_idle", "30"},
@@ -194,8 +197,7 @@ enum pg_received pg_receive(struct pg *pg, struct bytes *message, struct error *
 
 /*
  * While messages keep coming, waits a few milliseconds for many of them; otherwise for the first byte, so that small
- * reads get no slower and an idle connection sleeps. A Unix socket ignores the low-water mark and holds little, so
- * there the wait is a short sleep.
+ * reads get no slower and an idle connection sleeps.
  */
 bool pg_await_messages(struct pg *pg, const struct latch *wake, int timeout_ms, struct error *err)
 {
@@ -203,11 +205,12 @@ bool pg_await_messages(struct pg *pg, const struct latch *wake, int timeout_ms, 
         pg->burst = 0;
     pg->waited = pg->burst;
     bool busy = pg->burst >= BURST_MESSAGES;
-    set_batching(pg, busy && !pg->local);
-    if (busy && pg->local)
-        watch(pg, 0, wake, LOCAL_FILL_US);
-    else
+    set_batching(pg, busy && !pg->nap_us);
+    int unread = 0;
+    if (!busy || !pg->nap_us)
         watch(pg, POLLIN, wake, busy ? FILL_US : (int64_t)timeout_ms * 1000);
+    else if (ioctl(PQsocket(pg->conn), FIONREAD, &unread) != 0 || !unread)
+        watch(pg, 0, wake, pg->nap_us);
     return !latch_is_set(pg->cancel) || cancelled(err);
 }
 
@@ -284,7 +287,23 @@ static bool pin_settings(struct pg *pg, struct error *err)
                   pg->version >= 17 ? "SET transaction_timeout = 0;" : "", unchecked ? "SQL_ASCII" : "UTF8");
 }
 
-static bool open_with(struct pg *pg, const struct pg_settings *settings, struct error *err)
+/*
+ * A Unix socket ignores the low-water mark, and holds little. A stream sends each change as a packet of its own, unless
+ * our window is closed: then the server's kernel joins them, which is far cheaper at both ends. A small window would
+ * starve a real network, so only a server on this machine gets one.
+ */
+static void choose_nap(struct pg *pg, bool replication)
+{
+    const char *address = PQhostaddr(pg->conn);
+    int window = LOOPBACK_WINDOW_BYTES;
+    if (!*address)
+        pg->nap_us = UNIX_NAP_US;
+    else if (replication && (text_starts_with(address, "127.") || text_equal(address, "::1")) &&
+             setsockopt(PQsocket(pg->conn), SOL_SOCKET, SO_RCVBUF, &window, sizeof window) == 0)
+        pg->nap_us = LOOPBACK_NAP_US;
+}
+
+static bool open_with(struct pg *pg, const struct pg_settings *settings, bool replication, struct error *err)
 {
     const char *timeout = pg_settings_get(settings, "connect_timeout");
     timeout = timeout ? timeout : getenv("PGCONNECT_TIMEOUT");
@@ -294,9 +313,7 @@ static bool open_with(struct pg *pg, const struct pg_settings *settings, struct 
     PQsetNoticeProcessor(pg->conn, ignore_notice, NULL);
     if (!handshake(pg, timeout ? MIN(strtol(timeout, NULL, 10), INT32_MAX) * 1000 : 10000, err))
         return false;
-    int domain = 0;
-    getsockopt(PQsocket(pg->conn), SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){sizeof domain});
-    pg->local = domain == AF_UNIX;
+    choose_nap(pg, replication);
     PQsetnonblocking(pg->conn, true);
     return pin_settings(pg, err);
 }
@@ -318,7 +335,7 @@ bool pg_connect(const struct options *options, const char *side, const char *app
             pg_settings_set(&settings, "password", password);
         pg_settings_set(&settings, "fallback_application_name", application);
         pg_settings_set(&settings, "replication", replication ? "database" : "false");
-        ok = open_with(pg, &settings, err) || error_wrap(err, "connecting to %s", settings.safe_url);
+        ok = open_with(pg, &settings, replication, err) || error_wrap(err, "connecting to %s", settings.safe_url);
     }
     arena_free(&settings.arena);
     return ok;

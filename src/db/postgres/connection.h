@@ -19,7 +19,7 @@ struct pg {
     char *message;          /* the last that pg_receive gave */
     unsigned burst, waited; /* messages since the socket last stayed dry, and their count at the last wait */
     bool batching;          /* whether the socket's low-water mark is raised */
-    bool local;             /* a Unix socket */
+    int nap_us;             /* if not 0, a busy socket is left alone for this long instead */
 };
 
 /* Reads `side`.url, .password and .options. `*pg` needs pg_close even after a failure. */

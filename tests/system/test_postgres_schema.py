@@ -188,3 +188,17 @@ def test_a_new_partition_without_an_identity_is_never_published(source, task, la
     task.run("check", "--fix")
     task.once()
     assert_synced(source, lake)
+
+
+def test_a_table_that_a_vacuum_holds_joins_later_and_stops_no_other(source, task, lake):
+    source.execute(f"{PLAIN}; create table busy (id int primary key); insert into busy values (1)")
+    task.once("--exclude", "public.busy")
+    vacuum = source.connect()
+    vacuum.execute("lock busy in share update exclusive mode")
+    running = task.start()
+    source.execute("delete from t where id = 1")
+    eventually(lambda: assert_synced(source, lake))
+    running.wait_for_log("VACUUM or a schema change")
+    vacuum.commit()
+    eventually(lambda: assert_synced(source, lake, "busy"))
+    assert "Starting again" not in running.stop().stderr

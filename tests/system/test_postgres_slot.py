@@ -152,6 +152,22 @@ def test_a_failover_to_a_standby_that_was_behind_leads_to_a_new_copy(source, tas
     assert sorted(PYICEBERG.read(lake, "public.t").column("id")) == [-1, 1]
 
 
+@pytest.mark.own_server
+def test_a_new_timeline_that_includes_the_position_needs_no_new_copy(server, source, task, lake):
+    source.execute(TABLE)
+    task.once()
+    source.execute("insert into t values (2)")
+    server.stop()
+    server.run_as_server("touch", server.data / "standby.signal")
+    server.start()
+    source.execute("select pg_promote()")
+    source.execute("insert into t values (3)")
+    task.once()
+    assert task.status()["position"].startswith("2:")
+    assert_synced(source, lake)
+    assert copies(task) == 1
+
+
 def test_a_slot_that_a_hung_predecessor_holds_is_taken_over(source, task, lake):
     source.execute(TABLE)
     task.once()

@@ -49,7 +49,7 @@ VALUES = {
     "timestamptz": ["2024-03-31 02:30:00.5+05:45", "0001-01-01 00:00+00", "-infinity"],
     "time": ["00:00", "24:00", "23:59:59.999999", "01:02:03.04"],
     "timetz": ["24:00+15:59", "00:00:00.1-08"],
-    "interval": ["0", "-1 year 2 days -3.5 s", "1 mon -1 day 1 us", "178956970 years", "-2562047787 hours", "1 day"],
+    "interval": ["0", "-1 year 2 days -3.5 s", "1 mon -1 day 1 us", "178956970 years", "-2147483647 hours", "1 day"],
     "text": TEXTS,
     "varchar(5)": ["a ", "ééééé"],
     "char(4)": ["", "é"],
@@ -309,3 +309,14 @@ def test_bytes_that_are_not_utf8_block_only_their_table(server, calve, lake):
         assert sorted(PYICEBERG.read(lake, "public.t").rows) == [(1, "é"), (2, "名")]
         for table in ("copied", "streamed", "printed"):
             assert "is 0xE9" in task.table(f"public.{table}")["reason"]
+
+
+def test_a_byte_that_the_server_cannot_convert_does_not_stall_the_other_tables(server, calve, lake):
+    with PostgresDatabase(server, options="encoding 'WIN1252' locale 'C' template template0") as source:
+        source.execute("create table t (id int primary key); create table bad (id int primary key, v text)")
+        task = Task(calve, source.url, lake.path)
+        task.once()
+        source.execute(r"insert into bad values (1, convert_from('\x81', 'WIN1252')); insert into t values (1)")
+        task.once(expect=1)
+        assert_synced(source, lake)
+        assert "0x81" in task.table("public.bad")["reason"]

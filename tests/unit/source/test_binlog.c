@@ -1,0 +1,276 @@
+#include "check.h"
+
+#include <inttypes.h>
+#include <zlib.h>
+
+#include "source/binlog_fixture.h"
+
+static const struct fixture_column columns[] = {{"int", MY_LONG}, {"longtext", MY_BLOB, 1, {4}}};
+static const struct fixture_table table = {"t", columns, 2, 1};
+
+/* Feeds a binlog, and writes down what comes out: a row as its op's letter and its key. */
+struct log {
+    struct binlog *binlog;
+    struct buffer event, seen;
+    char *position;
+    uint64_t offset, gtids;
+    struct error err;
+};
+
+static struct log log_from(const char *from, uint64_t offset)
+{
+    struct log log = {fixture_binlog(from, false), .offset = offset};
+    struct schema *schema = fixture_schema(&table);
+    followed_add(binlog_tables(log.binlog), schema, from, 1);
+    schema_release(schema);
+    return log;
+}
+
+static void log_free(struct log *log)
+{
+    binlog_destroy(log->binlog);
+    buffer_free(&log->event);
+    buffer_free(&log->seen);
+    free(log->position);
+}
+
+static bool drain(struct log *log)
+{
+    for (struct event event; binlog_next(log->binlog, &event, &log->err); event_free(&event)) {
+        if (event.kind == EVENT_IDLE)
+            return true;
+        if (event.kind == EVENT_BOUNDARY)
+            text_replace(&log->position, event.text);
+        buffer_puts(&log->seen, event.kind == EVENT_STALE ? "stale " : event.kind == EVENT_TRUNCATE ? "truncate " : "");
+        for (uint32_t row = 0; event.batch && row < event.batch->rows; row++)
+            buffer_printf(&log->seen, "%c%d ", "RIBUD"[event.batch->ops[row]], column_i32(event.batch->columns, row));
+    }
+    return false;
+}
+
+static bool try_send(struct log *log)
+{
+    log->offset += log->event.size;
+    return binlog_take(log->binlog, fixture_seal(&log->event, (uint32_t)log->offset), &log->err) && drain(log);
+}
+
+static void send(struct log *log)
+{
+    if (!try_send(log))
+        fail_msg("%s", log->err.message);
+}
+
+static void query(struct log *log, const char *text)
+{
+    fixture_query(&log->event, bytes_of_text(text));
+    send(log);
+}
+
+static void begin(struct log *log, const char *text)
+{
+    fixture_gtid(&log->event, ++log->gtids);
+    send(log);
+    query(log, text);
+}
+
+static void insert(struct log *log, uint32_t id, uint32_t size)
+{
+    fixture_map(&log->event, &table);
+    send(log);
+    fixture_rows(&log->event, LOG_ROWS, &table);
+    buffer_append(&log->event, "\3\0", 2);
+    buffer_le32(&log->event, id);
+    buffer_le32(&log->event, size);
+    memset(buffer_reserve(&log->event, size), 'x', size);
+    log->event.size += size;
+    send(log);
+}
+
+static void prepare(struct log *log, uint32_t id)
+{
+    begin(log, "XA START X'61',X'',1");
+    insert(log, id, 0);
+    fixture_header(&log->event, LOG_XA_PREPARE);
+    buffer_append(&log->event, "\0\1\0\0\0\1\0\0\0\0\0\0\0a", 14);
+    send(log);
+}
+
+static void commit_insert(struct log *log, uint32_t id)
+{
+    begin(log, "BEGIN");
+    insert(log, id, 0);
+    query(log, "COMMIT");
+}
+
+static void assert_seen(struct log *log, const char *expected)
+{
+    binlog_cut(log->binlog, NULL);
+    assert_true(drain(log));
+    assert_string_equal(buffer_text(&log->seen), expected);
+    log->seen.size = 0;
+}
+
+static void test_savepoints_undo_rows_that_were_spooled_to_a_file(void **state)
+{
+    (void)state;
+    struct log log = log_from(FIXTURE_START, 4);
+    begin(&log, "BEGIN");
+    insert(&log, 1, 0);
+    query(&log, "SAVEPOINT `a`");
+    insert(&log, 2, 5 * MIB);
+    query(&log, "SAVEPOINT `b`");
+    insert(&log, 3, 5 * MIB);
+    insert(&log, 4, 0);
+    query(&log, "ROLLBACK TO `B`");
+    insert(&log, 5, 5 * MIB);
+    insert(&log, 6, 0);
+    query(&log, "COMMIT");
+    assert_seen(&log, "I1 I2 I5 I6 ");
+    log_free(&log);
+}
+
+static void test_rows_that_cannot_be_taken_back_make_a_table_stale(void **state)
+{
+    (void)state;
+    static const char *const endings[] = {"ROLLBACK", "ROLLBACK TO `unknown`"};
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        struct log log = log_from(FIXTURE_START, 4);
+        begin(&log, "BEGIN");
+        insert(&log, 1, 0);
+        query(&log, endings[i]);
+        if (i)
+            query(&log, "COMMIT");
+        assert_seen(&log, "stale ");
+        log_free(&log);
+    }
+}
+
+static void test_a_position_reaches_back_to_undecided_work(void **state)
+{
+    (void)state;
+    struct log first = log_from(FIXTURE_START, 4);
+    prepare(&first, 1);
+    commit_insert(&first, 2);
+    assert_seen(&first, "I2 ");
+    assert_non_null(strstr(first.position, ":1-2|rewind=" FIXTURE_START));
+
+    struct log second = log_from(first.position, 4);
+    prepare(&second, 1);
+    assert_seen(&second, "");
+    assert_null(second.position);
+    commit_insert(&second, 2);
+    begin(&second, "XA COMMIT X'61',X'',1");
+    assert_seen(&second, "I1 ");
+    assert_null(strchr(second.position, '|'));
+
+    begin(&second, "XA COMMIT X'62',X'',1");
+    assert_seen(&second, "stale ");
+    log_free(&first);
+    log_free(&second);
+}
+
+static void test_offsets_go_on_past_four_gibibytes(void **state)
+{
+    (void)state;
+    struct log log = log_from("log.000001:4294967200;server=a", 4294967200);
+    commit_insert(&log, 1);
+    commit_insert(&log, 2);
+    assert_seen(&log, "I1 I2 ");
+    char *expected = text_format("log.000001:%" PRIu64 ";server=a", log.offset);
+    assert_true(log.offset > UINT32_MAX);
+    assert_string_equal(log.position, expected);
+    free(expected);
+    log_free(&log);
+}
+
+static void test_statements_spare_or_stale_a_table(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *statement, *outcome;
+    } cases[] = {
+        {"truncate table d.t", "truncate "},
+        {"truncate T", ""},
+        {"alter table t add index (c1), drop index other, comment 'x' engine = innodb", ""},
+        {"alter table t drop index BY_ID", "stale "},
+        {"alter table t engine = blackhole", "stale "},
+        {"alter table u exchange partition p with table t", "stale "},
+        {"create table if not exists t (a int)", ""},
+        {"create table u like t", ""},
+        {"drop database d", "stale "},
+        {"drop database other", ""},
+        {"polish table `t` gently", "stale "},
+        {"polish table tt gently", ""},
+        {"update u set n = 1", "stale "},
+        {"insert into mysql.heartbeat values (1)", ""},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct log log = log_from(FIXTURE_START, 4);
+        begin(&log, cases[i].statement);
+        assert_seen(&log, cases[i].outcome);
+        log_free(&log);
+    }
+}
+
+static void test_a_table_map_must_match_the_description(void **state)
+{
+    (void)state;
+    const struct fixture_column swapped[] = {columns[1], columns[0]};
+    struct log log = log_from(FIXTURE_START, 4);
+    commit_insert(&log, 1);
+    assert_seen(&log, "I1 ");
+    begin(&log, "BEGIN");
+    fixture_map(&log.event, &(struct fixture_table){"t", swapped, 2});
+    send(&log);
+    assert_seen(&log, "stale ");
+    log_free(&log);
+}
+
+static void test_an_unknown_event_is_skipped_only_if_it_says_so(void **state)
+{
+    (void)state;
+    struct log log = log_from(FIXTURE_START, 4);
+    fixture_header(&log.event, 99);
+    log.event.data[LOG_HEADER_SIZE - 2] = LOG_MAY_BE_IGNORED;
+    send(&log);
+    fixture_header(&log.event, 99);
+    assert_false(try_send(&log));
+    assert_int_equal(log.err.kind, ERROR_LOG_LOST);
+    assert_non_null(strstr(log.err.message, "type 99"));
+    log_free(&log);
+}
+
+static void test_a_checksum_catches_every_damaged_byte(void **state)
+{
+    (void)state;
+    for (size_t damaged = 0, size = 0; damaged <= size; damaged++) {
+        struct log log = log_from(FIXTURE_START, 4);
+        fixture_header(&log.event, LOG_FORMAT);
+        buffer_append(&log.event, "\4\0\1\0\0\0\0", 7);
+        send(&log);
+        fixture_gtid(&log.event, 1);
+        buffer_le32(&log.event, 0);
+        struct bytes event = fixture_seal(&log.event, 0);
+        size = event.size;
+        memcpy(log.event.data + size - 4, &(uint32_t){(uint32_t)crc32_z(0, event.data, size - 4)}, 4);
+        if (damaged < size)
+            log.event.data[damaged] ^= damaged == 4 ? LOG_GTID ^ LOG_FORMAT : 0x10;
+        assert_int_equal(binlog_take(log.binlog, event, &log.err), damaged == size);
+        log_free(&log);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_savepoints_undo_rows_that_were_spooled_to_a_file),
+        cmocka_unit_test(test_rows_that_cannot_be_taken_back_make_a_table_stale),
+        cmocka_unit_test(test_a_position_reaches_back_to_undecided_work),
+        cmocka_unit_test(test_offsets_go_on_past_four_gibibytes),
+        cmocka_unit_test(test_statements_spare_or_stale_a_table),
+        cmocka_unit_test(test_a_table_map_must_match_the_description),
+        cmocka_unit_test(test_an_unknown_event_is_skipped_only_if_it_says_so),
+        cmocka_unit_test(test_a_checksum_catches_every_damaged_byte),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -95,9 +95,10 @@ bool my_chunk_condition(const struct schema *table, const struct table_state *st
 
 /* ---- Planning ---- */
 
+/* Under FORCE INDEX, MySQL would not estimate the rows of a range. */
 static const char *table_name(struct keys *keys)
 {
-    return arena_format(&keys->arena, "%s FORCE INDEX (%s)",
+    return arena_format(&keys->arena, "%s USE INDEX (%s)",
                         my_quote_table(&keys->arena, keys->table->space, keys->table->name),
                         my_quote_name(&keys->arena, keys->state->key_index));
 }
@@ -169,7 +170,8 @@ static bool split(struct source *source, struct keys *keys, unsigned sessions, i
     if (!keys->count || !*rows)
         return true;
     uint64_t chunk_bytes = (uint64_t)MAX(options_number(source->config->options, "source.copy.chunk_size"), 1);
-    struct key_probe probe = {keys, step, key_column(keys, 0)->kind == NATIVE_INTEGER ? measure : NULL, bound_at};
+    struct key_probe probe = {keys, step, key_column(keys, 0)->kind == NATIVE_INTEGER ? measure : NULL, bound_at,
+                              keys->table->key_count == 1};
     return ranges_split(&probe, *rows, ranges_wanted(bytes, chunk_bytes, MAX(sessions, 1)), bounds, err);
 }
 

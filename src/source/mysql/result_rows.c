@@ -32,25 +32,33 @@ HOT void put_integer(struct column *column, const uint8_t *at, size_t size, bool
     value_put_number(column, is_unsigned ? (int128)bits : (int64_t)(bits << spare) >> spare);
 }
 
-/* Decimals come as text, with every digit of their scale. */
-HOT void put_decimal(struct column *column, struct bytes text, bool wide)
+/* Up to eight characters, which end `word`. A loop would mispredict its length on most values. */
+HOT uint64_t join_digits(uint64_t word, size_t count, unsigned scale)
 {
-    bool negative = text.size && text.data[0] == '-';
-    size_t point = column->type.scale ? text.size - column->type.scale - 1 : text.size;
-    uint128 sum = 0;
-    uint64_t narrow = 0;
-    for (size_t i = negative; i < text.size; i++) {
-        if (i == point)
-            continue;
-        if (wide)
-            sum = sum * 10 + (text.data[i] & 15);
-        else
-            narrow = narrow * 10 + (text.data[i] & 15);
+    word &= UINT64_C(0x0F0F0F0F0F0F0F0F) << (64 - 8 * count);
+    if (scale) {
+        uint64_t fraction = UINT64_MAX << (64 - 8 * scale);
+        word = (word & fraction) | (word << 8 & ~fraction);
     }
-    if (wide)
-        value_put_number(column, (int128)(negative ? -sum : sum));
-    else
-        column_put_i64(column, (int64_t)(negative ? -narrow : narrow));
+    word = (word * 10 + (word >> 8)) & UINT64_C(0x00FF00FF00FF00FF);
+    word = (word * 100 + (word >> 16)) & UINT64_C(0x0000FFFF0000FFFF);
+    return (uint32_t)(word * 10000 + (word >> 32));
+}
+
+/* Decimals come as text, with every digit of their scale. `start` is that of the row. */
+HOT void put_decimal(struct column *column, struct bytes text, const uint8_t *start)
+{
+    unsigned scale = column->type.scale;
+    bool negative = text.size && text.data[0] == '-';
+    size_t count = text.size - negative;
+    uint128 sum = 0;
+    if (count > scale && count <= 8 && text.data + text.size - start >= 8) {
+        sum = join_digits(load_le64(text.data + text.size - 8), count, scale);
+    } else {
+        for (size_t i = negative; i < text.size; i++)
+            sum = text.data[i] == '.' ? sum : sum * 10 + (text.data[i] & 15);
+    }
+    value_put_number(column, (int128)(negative ? -sum : sum));
 }
 
 static void put_decimal_text(struct batch *batch, struct column *column, const struct native *native, struct bytes text)
@@ -88,7 +96,7 @@ static void put_time(struct column *column, const struct native *native, struct 
 
 /* Constant `kind` and `size` give a loop with that type's code alone. */
 HOT void put_value(struct batch *batch, struct column *column, const struct native *native, enum native_kind kind,
-                   size_t size, struct cursor *row)
+                   size_t size, struct cursor *row, const uint8_t *start)
 {
     switch (kind) {
     case NATIVE_INTEGER:
@@ -99,7 +107,7 @@ HOT void put_value(struct batch *batch, struct column *column, const struct nati
         break;
     case NATIVE_DECIMAL:
         if (size)
-            put_decimal(column, my_read_counted(row), size > 8);
+            put_decimal(column, my_read_counted(row), start);
         else
             put_decimal_text(batch, column, native, my_read_counted(row));
         break;
@@ -135,9 +143,11 @@ HOT void put_values(struct rows rows, uint32_t index, const struct native *nativ
             column_put_empty(column, CELL_NULL);
             continue;
         }
-        struct cursor row = rows.cursors[i];
-        put_value(rows.batch, column, native, kind, size, &row);
-        rows.cursors[i] = row;
+        struct cursor row = {rows.cursors[i].at, rows.cursors[i].end};
+        put_value(rows.batch, column, native, kind, size, &row, rows.packets[i].data);
+        rows.cursors[i].at = row.at;
+        if (UNLIKELY(row.failed))
+            rows.cursors[i].failed = true;
     }
 }
 

@@ -18,6 +18,7 @@ struct key_probe {
     /* Narrows a closed range to the least and greatest value in it, and estimates its rows: 0 only if it has none. */
     bool (*measure)(void *self, int128 *low, int128 *high, int64_t *rows, struct error *err);
     char *(*bound_at)(void *self, int128 value);
+    bool unique; /* that integer is the whole key */
 };
 
 /* How many chunks of at most `chunk_bytes` keep `sessions` sessions busy until about the same time. */

@@ -3,7 +3,7 @@
 #include "source/sql/ranges.h"
 
 #define ROWS 10000
-#define WANTED 10
+#define WANTED 4
 
 /* A bound is the number of the first row that it takes in. */
 struct table {
@@ -39,6 +39,7 @@ static bool measure(void *self, int128 *low, int128 *high, int64_t *rows, struct
         *low = table->keys[first];
         *high = table->keys[end - 1];
     }
+    *rows = MIN(2 * *rows, ROWS / 2); /* as InnoDB guesses */
     return true;
 }
 
@@ -52,11 +53,11 @@ static void assert_balanced(struct table *table, bool walks)
     struct error err;
     text_list bounds = {0};
     table->steps = 0;
-    assert_ok(ranges_split(&(struct key_probe){table, step, measure, bound_at}, ROWS, WANTED, &bounds, &err));
+    assert_ok(ranges_split(&(struct key_probe){table, step, measure, bound_at, !walks}, ROWS, WANTED, &bounds, &err));
     assert_in_range(bounds.count, WANTED / 2, 2 * WANTED);
     for (size_t i = 0, last = 0; i <= bounds.count; i++) {
         size_t row = i < bounds.count ? strtoul(bounds.items[i], NULL, 10) : ROWS;
-        assert_in_range(row - last, 1, 3 * (ROWS / WANTED + 1));
+        assert_in_range(row - last, 1, 3 * ROWS / WANTED / 2);
         last = row;
     }
     assert_int_equal(table->steps > 0, walks);

@@ -2,7 +2,9 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <ftw.h>
 #include <libgen.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 bool folder_create(const char *path, mode_t mode, struct error *err)
@@ -20,6 +22,18 @@ bool folder_create(const char *path, mode_t mode, struct error *err)
             return true;
     }
     return error_system(err, errno, "creating the folder %s", path);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    remove(path);
+    return 0;
+}
+
+void folder_remove(const char *path)
+{
+    nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
 static int is_no_folder(const struct dirent *entry)

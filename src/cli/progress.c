@@ -68,7 +68,7 @@ static void describe_task(const struct progress *progress, struct buffer *line)
     buffer_printf(line, ", %s changes", display_count((double)progress->changes).text);
     if (progress->behind_us > 0)
         buffer_printf(line, ", lag %s", display_seconds((double)(clock_wall_us() - progress->behind_us) / 1e6).text);
-    else
+    else if (progress->behind_us == 0)
         buffer_puts(line, ", up to date");
     if (progress->waiting_on)
         buffer_printf(line, ", waiting on %s", progress->waiting_on);

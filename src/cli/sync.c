@@ -5,17 +5,24 @@
 #include "cli/commands.h"
 #include "cli/progress.h"
 
+#define STOP_PATIENCE_S 10
+
 struct watcher {
     struct engine *engine;
     sigset_t signals;
+    atomic_bool dismissed;
 };
 
 static void *watch_signals(void *self)
 {
     struct watcher *watcher = self;
-    for (int number; sigwait(&watcher->signals, &number) == 0 && number != SIGUSR2;) {
-        log_info("stopping");
+    int number;
+    if (sigwait(&watcher->signals, &number) != 0 || watcher->dismissed)
+        return NULL;
+    log_info("stopping");
+    while (!watcher->dismissed) {
         engine_stop(watcher->engine);
+        sigtimedwait(&watcher->signals, NULL, &(struct timespec){STOP_PATIENCE_S, 0});
     }
     return NULL;
 }
@@ -26,15 +33,14 @@ static bool run_sync(const struct task *task, const struct arguments *arguments,
     progress_view_init(&view);
     struct engine_options options = {arguments->given & FLAG_ONCE, arguments->given & FLAG_TAKE_OVER,
                                      progress_view_show, &view};
-    struct watcher watcher;
+    struct watcher watcher = {0};
     if (!engine_create(task, options, &watcher.engine, err))
         return false;
 
-    /* Blocked before any thread starts, so that only the watcher gets them. SIGUSR2 dismisses it. */
+    /* Blocked before any thread starts, so that only the watcher gets them. */
     sigemptyset(&watcher.signals);
     sigaddset(&watcher.signals, SIGINT);
     sigaddset(&watcher.signals, SIGTERM);
-    sigaddset(&watcher.signals, SIGUSR2);
     pthread_sigmask(SIG_BLOCK, &watcher.signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     pthread_t thread;
@@ -42,7 +48,8 @@ static bool run_sync(const struct task *task, const struct arguments *arguments,
     if (ok) {
         log_info("task %s: %s to %s", task->name, task->source_url, task->target_url);
         ok = engine_run(watcher.engine, err);
-        pthread_kill(thread, SIGUSR2);
+        watcher.dismissed = true;
+        pthread_kill(thread, SIGTERM);
         pthread_join(thread, NULL);
     }
     progress_view_end(&view);

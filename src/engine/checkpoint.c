@@ -9,20 +9,28 @@
 #include "engine/tables.h"
 #include "engine/upkeep.h"
 
-static int64_t stream_behind_us(const struct run *run)
+#define BOUNDARY_OVERDUE_MS 5000
+#define MOST_DEFERRALS 30
+
+/* A boundary is overdue and no row has come, so the source may as well be far ahead. */
+static bool hears_nothing(const struct run *run)
 {
-    return run->stream_behind_us ? run->stream_behind_us : run->uncommitted_since_us;
+    return run->cut_asked_ms && clock_steady_ms() - run->cut_asked_ms > BOUNDARY_OVERDUE_MS && !run->stream_behind_us &&
+           !run->uncommitted_since_us;
 }
 
-int64_t checkpoint_behind_us(const struct run *run)
+struct lag checkpoint_lag(const struct run *run)
 {
-    int64_t oldest = stream_behind_us(run);
+    if (hears_nothing(run) || run->stream_behind_us < 0)
+        return UNKNOWN_LAG;
+    int64_t stream_us = run->stream_behind_us ? run->stream_behind_us : run->uncommitted_since_us;
+    struct lag lag = {stream_us, stream_us};
     for (size_t i = 0; i < run->tables.count; i++) {
         const struct table *table = run->tables.items[i];
-        if (table_awaits_copy(table) && (!oldest || table->record->since_us < oldest))
-            oldest = table->record->since_us;
+        if (table_awaits_copy(table) && (!lag.task_us || table->record->since_us < lag.task_us))
+            lag.task_us = table->record->since_us;
     }
-    return oldest;
+    return lag;
 }
 
 const char *checkpoint_waiting_on(const struct run *run)
@@ -36,29 +44,9 @@ const char *checkpoint_waiting_on(const struct run *run)
     }
     if (copying)
         return "a copy";
-    if (!run->stream_behind_us)
+    if (!run->stream_behind_us && !hears_nothing(run))
         return NULL;
     return inbox_await_room(&run->engine->inbox, 0) ? "source" : "target";
-}
-
-static void describe_run(struct run *run)
-{
-    run->header->behind_us = checkpoint_behind_us(run);
-    run->header->stream_behind_us = stream_behind_us(run);
-    text_replace(&run->header->waiting_on, checkpoint_waiting_on(run));
-    run->header->heartbeat_us = clock_wall_us();
-    run->committed_ms = clock_steady_ms();
-}
-
-bool checkpoint_heartbeat(struct run *run, struct error *err)
-{
-    describe_run(run);
-    /* A boundary is long overdue and no row has come, so the source may as well be far ahead. */
-    if (run->cut_asked_ms && clock_steady_ms() - run->cut_asked_ms > HEARTBEAT_MS / 2 && !run->header->behind_us) {
-        run->header->behind_us = run->header->stream_behind_us = -1;
-        text_replace(&run->header->waiting_on, "source");
-    }
-    return ends_commit_header(&run->ends, err);
 }
 
 static void delete_spent(struct run *run)
@@ -105,17 +93,21 @@ static bool commit(struct run *run, const char *position, bool may_finish, struc
     run->uncommitted_since_us = 0;
     bool finished = may_finish && is_finished(run, position);
     bool needed = !may_finish || finished || run->changes.entries.count || run->spent_parcels.count ||
-                  !text_equal(position, run->header->position) || run->header->behind_us != checkpoint_behind_us(run);
+                  !text_equal(position, run->header->position);
     bool ok = true;
     if (needed) {
         text_replace(&run->header->position, position);
         run->header->running = !finished;
-        describe_run(run);
+        run->header->lag = checkpoint_lag(run);
+        run->header->heartbeat_us = clock_wall_us();
+        text_replace(&run->header->waiting_on, checkpoint_waiting_on(run));
         record_put_header(&run->changes, run->header);
         ok =
             run->target->commit(run->ends.target, publishes.items, publishes.count, record_entries(&run->changes), err);
         record_changes_clear(&run->changes);
     }
+    run->committed_ms = clock_steady_ms();
+    heartbeat_report(run->engine->heartbeat, checkpoint_lag(run), checkpoint_waiting_on(run));
     if (ok && copied.count)
         fault_point("copy.published");
     for (size_t i = 0; ok && i < copied.count; i++)
@@ -153,17 +145,26 @@ static bool replay_ready_copies(struct run *run, const char *position, struct er
     return true;
 }
 
-/* The latest position that a table with applied changes waits for, or NULL. */
+/* If a table with applied changes must wait, the latest position that any table waits for; else NULL. */
 static const char *awaited_position(const struct run *run)
 {
     const char *latest = NULL;
+    bool waits = false;
     for (size_t i = 0; i < run->tables.count; i++) {
         const struct table *table = run->tables.items[i];
-        if (table->phase >= PHASE_REPLAYED && table->wait_for &&
-            (!latest || run->source->covers(table->wait_for, latest)))
+        waits = waits || (table->wait_for && table->phase >= PHASE_REPLAYED);
+        if (table->wait_for && (!latest || run->source->covers(table->wait_for, latest)))
             latest = table->wait_for;
     }
-    return latest;
+    return waits ? latest : NULL;
+}
+
+/* A row that keeps changing its key can need a new fetch in every round. The other tables must not wait for that. */
+static void drop_unsettled_tables(struct run *run)
+{
+    for (size_t i = 0; i < run->tables.count; i++)
+        if (run->tables.items[i]->wait_for && run->tables.items[i]->phase >= PHASE_REPLAYED)
+            table_copy_again(run, run->tables.items[i], "its rows change keys faster than they can be read again");
 }
 
 static bool store_held_changes(struct run *run, struct error *err)
@@ -178,20 +179,29 @@ bool checkpoint_at(struct run *run, const struct event *boundary, struct error *
 {
     const char *position = boundary ? boundary->text : NULL;
     run->cut_asked_ms = 0;
+    run->cut_put_off = false;
     run->cut_due_ms = clock_steady_ms() + run->task->checkpoint_interval_ms;
     fault_point("checkpoint.begun");
     if (boundary) {
         run->stream_behind_us = boundary->behind_us;
+        heartbeat_expect_wait(run->engine->heartbeat, "source");
         if ((boundary->altering.count &&
              !run->source->await_visible(run->ends.source, boundary->altering.items, boundary->altering.count, err)) ||
             !survey_tables(run, err))
             return false;
     }
+    heartbeat_expect_wait(run->engine->heartbeat, "target");
+    tables_record_chunks(run, position);
     if (!replay_ready_copies(run, position, err) || !rows_flush_all(run, err))
         return false;
     fault_point("checkpoint.flushed");
 
+    if (run->deferrals >= MOST_DEFERRALS)
+        drop_unsettled_tables(run);
     const char *awaited = awaited_position(run);
+    run->deferrals =
+        awaited ? run->deferrals + run->source->covers(position, run->awaited ? run->awaited : position) : 0;
+    text_replace(&run->awaited, awaited);
     if (awaited) {
         reader_cut(run->reader, awaited);
         return true;

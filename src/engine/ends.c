@@ -1,6 +1,7 @@
 #include "engine/ends.h"
 
 #include "base/clock.h"
+#include "engine/heartbeat.h"
 
 #define WRITER_MEMORY_LIMIT (32 * MIB)
 
@@ -10,7 +11,8 @@ void ends_init(struct ends *ends, const struct task *task, const char *name)
     size_t writer_memory = task->memory / 8 / MAX(task->copy_connections, task->threads);
     *ends = (struct ends){
         .task = task,
-        .target_config = {task->options, name, task->threads, MIN(MAX(writer_memory, MIB), WRITER_MEMORY_LIMIT)},
+        .target_config = {task->options, name, task->threads, MIN(MAX(writer_memory, MIB), WRITER_MEMORY_LIMIT),
+                          task->read != READ_FULL},
         .source_config = {name, task->options, task->read != READ_FULL},
     };
 }
@@ -18,7 +20,9 @@ void ends_init(struct ends *ends, const struct task *task, const char *name)
 bool ends_reload_record(struct ends *ends, struct error *err)
 {
     record_free(&ends->record);
-    return record_load(ends->task->target, ends->target, &ends->record, err);
+    return record_load(ends->task->target, ends->target, &ends->record, err) &&
+           (!ends->record.header.running ||
+            heartbeat_read(ends->task->target, ends->target, &ends->record.header, err));
 }
 
 bool ends_open_target(struct ends *ends, struct error *err)

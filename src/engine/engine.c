@@ -6,7 +6,7 @@
 #include "engine/tables.h"
 
 #define FIRST_PAUSE_MS 250
-#define LONGEST_PAUSE_MS 20000 /* below the heartbeat's lapse */
+#define LONGEST_PAUSE_MS 20000
 #define BLOCKED_TABLES_NAMED 5
 
 bool engine_create(const struct task *task, struct engine_options options, struct engine **created, struct error *err)
@@ -24,6 +24,7 @@ bool engine_create(const struct task *task, struct engine_options options, struc
 
 void engine_destroy(struct engine *engine)
 {
+    heartbeat_stop(engine->heartbeat);
     inbox_destroy(&engine->inbox);
     latch_close(&engine->stop);
     latch_close(&engine->abort);
@@ -111,6 +112,8 @@ static bool run_once(struct engine *engine, bool *again, bool *recorded, struct 
     record_changes_clear(&run.changes);
     text_list_clear(&run.spent_parcels);
     text_list_clear(&run.spent_chunks);
+    schema_list_clear(&run.unreleased);
+    free(run.awaited);
     free(run.snapshot);
     ends_close(&run.ends);
     return ok;
@@ -125,7 +128,7 @@ static void record_failure(struct engine *engine, const struct error *failure, b
     struct record_header *header = &ends.record.header;
     if (ends_open_target(&ends, &err) && text_equal(header->owner.id.text, engine->self.id.text)) {
         header->running = running;
-        header->behind_us = header->stream_behind_us = -1;
+        header->lag = UNKNOWN_LAG;
         text_replace(&header->waiting_on, running && failure->kind != ERROR_CONFLICT ? "source" : NULL);
         text_replace(&header->failure, failure->kind == ERROR_CANCELLED ? NULL : failure->message);
         ends_commit_header(&ends, &err);
@@ -146,6 +149,9 @@ bool engine_run(struct engine *engine, struct error *err)
         int64_t pause_ms = MIN((int64_t)FIRST_PAUSE_MS << MIN(engine->failures, 16), LONGEST_PAUSE_MS);
         engine->failures++;
         log_warning("%s. Starting again from the last checkpoint in %.3g s", err->message, (double)pause_ms / 1000);
+        if (engine->heartbeat)
+            heartbeat_report(engine->heartbeat, UNKNOWN_LAG, "source");
+        heartbeat_expect_wait(engine->heartbeat, "source");
         latch_wait(&engine->stop, pause_ms);
     }
     return true;

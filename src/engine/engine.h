@@ -31,6 +31,9 @@ struct engine;
 bool engine_create(const struct task *task, struct engine_options options, struct engine **engine, struct error *err);
 /* Returns once the task is done, stopped or has failed for good. A finished task with a blocked table has failed. */
 bool engine_run(struct engine *engine, struct error *err);
-/* Asks for a last checkpoint and an end; a second call gives up on the checkpoint. Any thread. */
+/*
+ * Asks for a last checkpoint and an end. A huge transaction or a dead source may never allow one, so a second call
+ * gives up on it. Any thread.
+ */
 void engine_stop(struct engine *engine);
 void engine_destroy(struct engine *engine);

@@ -7,14 +7,13 @@
 #include "engine/tables.h"
 
 #define PROGRESS_MS 200
-#define REQUEST_POLL_MS 1000
-/* How long a stop waits for a boundary, which a huge transaction or a dead source may never give. */
-#define STOP_PATIENCE_MS 10000
+#define TICK_MS 1000
 /* How long a due checkpoint waits for the position that finished copies need, so that one commit serves both. */
 #define LOCATED_CUT_MS 250
 
 struct timers {
-    int64_t progress_ms, requests_ms, give_up_ms;
+    int64_t progress_ms, tick_ms;
+    bool stopping;
 };
 
 static bool take_for_table(struct run *run, struct table *table, struct message *message, struct error *err)
@@ -45,15 +44,13 @@ static bool take(struct run *run, struct message *message, struct error *err)
                       rows_keep_within_budget(run, err));
 }
 
-/* One position serves every copy that has been read by now, and `--once`. */
+/* One position serves all that has been read by now, and `--once`. */
 static bool locate_end(struct run *run, struct error *err)
 {
     char *position;
     if (!run->source->locate(run->ends.source, &position, err))
         return false;
-    for (size_t i = 0; i < run->tables.count; i++)
-        if (run->tables.items[i]->phase == PHASE_READ && !run->tables.items[i]->wait_for)
-            run->tables.items[i]->wait_for = text_copy(position);
+    tables_note_read_by(run, position);
     if (run->engine->options.once && !run->engine->once_position)
         run->engine->once_position = text_copy(position);
     reader_cut(run->reader, position);
@@ -68,7 +65,8 @@ static bool ask_for_boundaries(struct run *run, int64_t now_ms, struct error *er
     bool quiet = run_busy_copies(run) == 0;
     if (!run->reader)
         return !(due || quiet) || checkpoint_at(run, NULL, err);
-    if (run->unlocated && (due || quiet)) {
+    if (run->unlocated && (quiet || (due && !run->cut_put_off))) {
+        run->cut_put_off = due;
         run->cut_due_ms = MAX(run->cut_due_ms, now_ms + LOCATED_CUT_MS);
         return locate_end(run, err);
     }
@@ -84,7 +82,7 @@ static void show_progress(const struct run *run)
 {
     ARRAY(struct copy_progress) copies = {0};
     struct progress progress = {.changes = run->engine->changes,
-                                .behind_us = checkpoint_behind_us(run),
+                                .behind_us = checkpoint_lag(run).task_us,
                                 .waiting_on = checkpoint_waiting_on(run)};
     for (size_t i = 0; i < run->tables.count; i++) {
         const struct table *table = run->tables.items[i];
@@ -104,41 +102,39 @@ static bool keep_time(struct run *run, struct timers *timers, struct error *err)
 {
     struct engine *engine = run->engine;
     int64_t now_ms = clock_steady_ms();
-    if (latch_is_set(&engine->stop) && timers->give_up_ms == INT64_MAX) {
-        timers->give_up_ms = now_ms + STOP_PATIENCE_MS;
+    if (latch_is_set(&engine->stop) && !timers->stopping) {
+        timers->stopping = true;
         run->cut_due_ms = now_ms;
     }
-    if (now_ms >= timers->give_up_ms || latch_is_set(&engine->abort))
+    if (latch_is_set(&engine->abort))
         return error_set(err, ERROR_CANCELLED, "stopped before a last checkpoint");
     if (now_ms >= timers->progress_ms) {
         timers->progress_ms = now_ms + PROGRESS_MS;
         show_progress(run);
     }
-    if (now_ms >= timers->requests_ms) {
-        timers->requests_ms = now_ms + REQUEST_POLL_MS;
-        if (!requests_obey(run, err))
+    if (now_ms >= timers->tick_ms) {
+        timers->tick_ms = now_ms + TICK_MS;
+        heartbeat_report(engine->heartbeat, checkpoint_lag(run), checkpoint_waiting_on(run));
+        if (run->reader && !requests_obey(run, err))
             return false;
     }
-    /* An interval as long as the heartbeat's should not get two commits. */
-    return ask_for_boundaries(run, now_ms, err) &&
-           (run->done || now_ms < run->committed_ms + HEARTBEAT_MS + REQUEST_POLL_MS || checkpoint_heartbeat(run, err));
+    return ask_for_boundaries(run, now_ms, err);
 }
 
 bool run_flow(struct run *run, struct error *err)
 {
     struct engine *engine = run->engine;
     int64_t now_ms = clock_steady_ms();
-    struct timers timers = {engine->options.show_progress ? now_ms : INT64_MAX,
-                            run->reader ? now_ms + REQUEST_POLL_MS : INT64_MAX, INT64_MAX};
+    struct timers timers = {engine->options.show_progress ? now_ms : INT64_MAX, now_ms + TICK_MS};
     run->unlocated = run->unlocated || engine->options.once;
     /* Until a first boundary, nobody knows how far behind a resumed task is. */
     if (!engine->options.once)
-        run->cut_due_ms = MIN(run->cut_due_ms, now_ms + REQUEST_POLL_MS);
+        run->cut_due_ms = MIN(run->cut_due_ms, now_ms + TICK_MS);
 
     bool ok = true;
     while (ok && !run->done && (ok = keep_time(run, &timers, err)) && !run->done) {
-        int64_t next_ms = MIN(MIN(timers.progress_ms, timers.requests_ms), run->cut_due_ms);
-        struct message *message = inbox_take(&engine->inbox, MIN(next_ms - clock_steady_ms(), REQUEST_POLL_MS));
+        int64_t next_ms = MIN(MIN(timers.progress_ms, timers.tick_ms), run->cut_due_ms);
+        struct message *message = inbox_take(&engine->inbox, MIN(next_ms - clock_steady_ms(), TICK_MS));
         if (message) {
             ok = take(run, message, err);
             message_destroy(message);

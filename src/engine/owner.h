@@ -5,8 +5,7 @@
 #include "base/json.h"
 #include "base/random.h"
 
-/* The owner commits its record at least this often, and counts as gone after this long without. */
-#define HEARTBEAT_MS 10000
+/* An owner counts as gone after this long without a heartbeat. */
 #define HEARTBEAT_LAPSE_MS 30000
 
 struct owner {

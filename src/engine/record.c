@@ -42,9 +42,9 @@ void record_put_header(struct record_changes *changes, const struct record_heade
                        header->task_id, "source", header->source_url, "identity", header->source_identity, "position",
                        header->position, "enlisted", header->enlisted, "retired", header->retired, "owner",
                        owner_to_json(&header->owner), "running", header->running, "heartbeat_us",
-                       (json_int_t)header->heartbeat_us, "behind_us", (json_int_t)header->behind_us, "stream_behind_us",
-                       (json_int_t)header->stream_behind_us, "waiting_on", header->waiting_on, "failure",
-                       header->failure));
+                       (json_int_t)header->heartbeat_us, "behind_us", (json_int_t)header->lag.task_us,
+                       "stream_behind_us", (json_int_t)header->lag.stream_us, "waiting_on", header->waiting_on,
+                       "failure", header->failure));
 }
 
 static json_t *copy_to_json(const struct copy_record *copy)
@@ -131,8 +131,7 @@ static bool read_header(const char *text, struct record_header *header, struct e
         .owner = owner_from_json(json_object_get(json, "owner")),
         .running = flag_at(json, "running"),
         .heartbeat_us = json_int_at(json, "heartbeat_us"),
-        .behind_us = json_int_at(json, "behind_us"),
-        .stream_behind_us = json_int_at(json, "stream_behind_us"),
+        .lag = {json_int_at(json, "behind_us"), json_int_at(json, "stream_behind_us")},
         .waiting_on = text_copy(json_text_at(json, "waiting_on")),
         .failure = text_copy(json_text_at(json, "failure")),
     };
@@ -152,9 +151,12 @@ static void read_copy(const json_t *json, const struct map *entries, struct tabl
     copy->empty = flag_at(json, "empty");
     copy->stand_ins = json_int_at(json, "stand_ins");
     const json_t *ranges = json_object_get(json, "chunks");
-    for (size_t i = 0; i < json_array_size(ranges); i++)
-        ARRAY_PUSH(copy->chunks, (struct chunk_record){text_copy(json_string_value(json_array_get(ranges, i))),
-                                                       text_copy(find(entries, CHUNK_KEY, table->number, i))});
+    for (size_t i = 0; i < json_array_size(ranges); i++) {
+        char *token = text_copy(find(entries, CHUNK_KEY, table->number, i));
+        ARRAY_PUSH(copy->chunks, (struct chunk_record){.range = text_copy(json_string_value(json_array_get(ranges, i))),
+                                                       .token = token,
+                                                       .recorded = token != NULL});
+    }
     for (const char *name; (name = find(entries, PARCEL_KEY, table->number, copy->parcels.count));)
         ARRAY_PUSH(copy->parcels, text_copy(name));
 }
@@ -209,6 +211,7 @@ void copy_record_clear(struct copy_record *copy)
     for (size_t i = 0; i < copy->chunks.count; i++) {
         free(copy->chunks.items[i].range);
         free(copy->chunks.items[i].token);
+        free(copy->chunks.items[i].seen_by);
     }
     free(copy->chunks.items);
     text_list_clear(&copy->parcels);

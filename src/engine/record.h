@@ -23,6 +23,14 @@ enum table_state {
 
 const char *table_state_name(enum table_state state);
 
+/* When the oldest commit that is not in the target happened: 0 if there is none, and -1 if that is unknown. */
+struct lag {
+    int64_t task_us;
+    int64_t stream_us; /* leaving out tables that are being copied */
+};
+
+#define UNKNOWN_LAG ((struct lag){-1, -1})
+
 struct record_header {
     char *task_id;
     char *source_url, *source_identity;
@@ -32,14 +40,16 @@ struct record_header {
     struct owner owner;
     bool running;
     int64_t heartbeat_us;
-    int64_t behind_us;        /* when the oldest commit that is not in the target happened; 0 if none, -1 if unknown */
-    int64_t stream_behind_us; /* the same, leaving out tables that are being copied */
+    struct lag lag;
     char *waiting_on, *failure;
 };
 
 struct chunk_record {
     char *range;
     char *token; /* NULL until it is finished */
+    /* Not stored: see tables_record_chunks. */
+    char *seen_by;
+    bool recorded;
 };
 
 struct copy_record {

@@ -27,6 +27,8 @@ bool retire_task(const struct task *task, char **sentence, struct error *err)
         struct owner self = owner_self();
         ends.record.header.retired = true;
         ends.record.header.running = ends.record.header.enlisted = false;
+        if (task->target->drop_cache)
+            task->target->drop_cache(ends.target);
         readable = ends_claim(&ends, &self, &unrecorded);
     }
     if (ok && !readable)

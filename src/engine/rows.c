@@ -112,22 +112,31 @@ static bool take_fetched(void *self, const struct batch *batch, struct error *er
 
 /*
  * The source must show at least what the stream has told, or an old row would replace a newer one for good. It may
- * show more, so the table waits for the stream to catch up. A table that lacks rows anyway fetches too often for that.
+ * show more, so the table waits for the stream to catch up. A table that lacks rows anyway fetches too often for that;
+ * taking the position at least makes the source store what it has shown.
  */
 static bool fetch_orphans(struct run *run, struct table *table, const struct batch *orphans, struct error *err)
 {
     struct fetch fetch = {run, table};
     struct source *source = run->ends.source;
-    if (!run->source->await_visible(source, orphans->transactions, orphans->rows, err) ||
-        !run->source->fetch(source, orphans, (struct sink){take_fetched, &fetch}, err) ||
-        !flush_whole_rows(&fetch, err))
+    heartbeat_expect_wait(run->engine->heartbeat, "source");
+    bool ok = run->source->await_visible(source, orphans->transactions, orphans->rows, err);
+    struct batch *keys = batch_create(orphans->schema);
+    for (uint32_t first = 0; ok && first < orphans->rows; first += BATCH_ROWS) {
+        batch_clear(keys);
+        batch_append(keys, orphans, first, MIN(orphans->rows - first, BATCH_ROWS));
+        ok = run->source->fetch(source, keys, (struct sink){take_fetched, &fetch}, err);
+    }
+    batch_destroy(keys);
+    text_replace(&table->wait_for, NULL);
+    if (!ok || !flush_whole_rows(&fetch, err) || !run->source->locate(source, &table->wait_for, err))
         return false;
     fault_point("rows.fetched");
     if (is_partial(table))
-        return true;
-    remember_fetched(table, orphans);
-    text_replace(&table->wait_for, NULL);
-    return run->source->locate(source, &table->wait_for, err);
+        rows_settle(table);
+    else
+        remember_fetched(table, orphans);
+    return true;
 }
 
 /* ---- Flushing ---- */

@@ -8,6 +8,7 @@
 #include "engine/copier.h"
 #include "engine/ends.h"
 #include "engine/engine.h"
+#include "engine/heartbeat.h"
 #include "engine/reader.h"
 
 struct engine {
@@ -22,6 +23,7 @@ struct engine {
     bool claimed;      /* this process has owned the task */
     unsigned failures; /* in a row, with no checkpoint between */
     int64_t changes;
+    struct heartbeat *heartbeat; /* once it is claimed */
     char *once_position;
     char *log_gap; /* why the last run's stream could not go on, where only reading that far shows it */
 };
@@ -88,11 +90,15 @@ struct run {
 
     struct record_changes changes;
     text_list spent_parcels, spent_chunks; /* deleted once the record no longer names them */
+    schema_list unreleased;                /* tables that the source should no longer log */
     bool begin_empty;                      /* tables found by the first survey are not read */
-    bool unlocated;                        /* a copy has been read, and has no position to wait for yet */
+    bool unlocated;                        /* rows have been read that have no position to wait for yet */
+    char *awaited;                         /* the position that the checkpoint is deferred to, or NULL */
+    unsigned deferrals;                    /* how often in a row reaching it was not enough */
+    bool cut_put_off;                      /* for such a position, which happens only once a checkpoint */
     int64_t cut_due_ms, committed_ms;
     int64_t cut_asked_ms;     /* when a boundary was asked for that has not come, or 0 */
-    int64_t stream_behind_us; /* as of the last boundary */
+    int64_t stream_behind_us; /* as of the last boundary; -1 before the first */
     int64_t uncommitted_since_us;
     bool done;
 };

@@ -70,16 +70,15 @@ static bool claim(struct run *run, struct error *err)
     header->enlisted = header->enlisted || uses_log;
     header->retired = false;
     header->running = true;
-    header->behind_us = header->stream_behind_us = -1;
+    header->lag = UNKNOWN_LAG;
     if (!ends_claim(&run->ends, &engine->self, err))
         return false;
     engine->claimed = true;
-    run->committed_ms = clock_steady_ms();
     fault_point("start.claimed");
-    return true;
+    return engine->heartbeat || heartbeat_start(run->task, &engine->self, &engine->heartbeat, err);
 }
 
-/* Parcels that a crash left behind before any record named them. */
+/* What crashes left behind: held changes that no record names, and the heartbeats of earlier owners. */
 static bool find_stray_parcels(struct run *run, struct error *err)
 {
     struct map named = {0};
@@ -89,9 +88,10 @@ static bool find_stray_parcels(struct run *run, struct error *err)
             map_put(&named, bytes_of_text(parcels->items[k]), run);
     }
     text_list names = {0};
-    bool ok = run->target->parcel_list(run->ends.target, HELD_FOLDER, &names, err);
+    bool ok = run->target->parcel_list(run->ends.target, HELD_FOLDER, &names, err) &&
+              run->target->parcel_list(run->ends.target, HEARTBEAT_FOLDER, &names, err);
     for (size_t i = 0; i < names.count; i++)
-        if (!map_get(&named, bytes_of_text(names.items[i])))
+        if (!map_get(&named, bytes_of_text(names.items[i])) && !strstr(names.items[i], run->engine->self.id.text))
             ARRAY_PUSH(run->spent_parcels, text_copy(names.items[i]));
     text_list_clear(&names);
     map_free(&named);
@@ -121,6 +121,7 @@ static bool enlist(struct run *run, struct error *err)
     for (size_t i = 0; i < found.count; i++)
         if (!found.items[i]->problem)
             ARRAY_PUSH(fit, found.items[i]);
+    heartbeat_expect_wait(run->engine->heartbeat, "an open transaction");
     ok = ok && run->source->enlist(run->ends.source, run->header->task_id, &fit, &run->header->position, err);
     free(fit.items);
     schema_list_clear(&found);
@@ -160,6 +161,7 @@ static bool start_with_log(struct run *run, struct error *err)
     if (run->header->position && !resume_stream(run, err))
         return false;
     bool fresh = !run->header->position;
+    run->stream_behind_us = fresh ? 0 : -1;
     return (!fresh || (enlist(run, err) && open_stream(run, err))) &&
            copier_create(run->task, &run->ends.source_config, NULL, &run->engine->inbox, &run->copier, err) &&
            requests_obey(run, err) && survey_tables(run, err) && reader_start(run->reader, err) &&

@@ -47,7 +47,7 @@ static json_t *table_json(const struct record_header *header, const struct table
                   info && info->rows >= 0 ? json_integer(info->rows) : json_null(), "reason", table->reason, "note",
                   schema->note, "position", table->position, "stand_ins", (json_int_t)table->stand_ins, "copies",
                   (json_int_t)table->copies, "since", time_json(table->since_us));
-    int64_t behind_us = table->state == TABLE_STREAMING ? header->stream_behind_us : table->since_us;
+    int64_t behind_us = table->state == TABLE_STREAMING ? header->lag.stream_us : table->since_us;
     json_object_set_new(json, "lag_seconds", lag_json(header, table->state == TABLE_REMOVED ? -1 : behind_us));
     if (table->copy.chunks.count) {
         json_int_t done = 0;
@@ -81,8 +81,8 @@ static json_t *task_json(const char *name, const struct record *record, const te
                                        : "stopped",
                      "owner", "host", header->owner.host, "pid", (json_int_t)header->owner.pid, "heartbeat",
                      time_json(header->heartbeat_us), "position", header->position, "lag_seconds",
-                     lag_json(header, header->behind_us), "waiting_on", running ? header->waiting_on : NULL, "failure",
-                     header->failure, "tables", tables);
+                     lag_json(header, header->lag.task_us), "waiting_on", running ? header->waiting_on : NULL,
+                     "failure", header->failure, "tables", tables);
 }
 
 static bool add_task(const struct task *task, const char *name, const text_list *only, json_t *tasks, struct error *err)

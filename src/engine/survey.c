@@ -3,40 +3,67 @@
 #include "base/log.h"
 #include "engine/tables.h"
 
-static bool exclude(struct run *run, const struct schema *schema, struct error *err)
+/* Tables that were removed while the source could not let go of them have this as their reason. */
+#define STILL_LOGGED "the source still logs it"
+
+static void release_later(struct run *run, const struct schema *schema)
 {
-    return !run->reader || run->source->exclude(run->ends.source, schema, err) ||
-           error_wrap(err, "releasing %s.%s", schema->space, schema->name);
+    if (run->reader)
+        ARRAY_PUSH(run->unreleased, schema_retain(schema));
 }
 
-/* The source stops logging what is no longer ours. This comes first, as the same table may join under a new name. */
-static bool release_departed(struct run *run, const struct schema *const *current, struct error *err)
+static void note_departed(struct run *run, const struct schema *const *current)
 {
     for (size_t i = 0; i < run->tables.count; i++) {
         struct table *table = run->tables.items[i];
         const struct schema *known = table->record->schema;
-        if (table->record->state == TABLE_REMOVED || (current[i] && current[i]->table == known->table))
+        bool removed = table->record->state == TABLE_REMOVED;
+        if (removed ? current[i] || !table->record->reason || table->excluded
+                    : current[i] && current[i]->table == known->table)
             continue;
+        release_later(run, known);
         if (current[i])
             table_copy_again(run, table, "another table has taken its name");
-        else
-            table_remove(run, table);
-        if (!exclude(run, known, err))
-            return false;
+        else if (!removed)
+            table_remove(run, table, run->reader ? STILL_LOGGED : NULL);
+        table->excluded = !current[i];
     }
-    return true;
 }
 
-static bool keep_blocked(struct run *run, struct table *table, const struct schema *now, struct error *err)
+static void keep_blocked(struct run *run, struct table *table, const struct schema *now)
 {
     if (!table->excluded || !text_equal(table->record->reason, now->problem)) {
         table_block(run, table, now->problem);
         table_set_schema(table, now);
-        if (!exclude(run, now, err))
-            return false;
+        release_later(run, now);
     }
     table->excluded = table->may_retry = true;
-    return true;
+}
+
+/* A table that is locked waits for the next survey. One that is wanted again, under any name, stays. */
+static bool release_tables(struct run *run, const schema_list *found, struct error *err)
+{
+    struct map wanted = {0};
+    for (size_t i = 0; run->unreleased.count && i < found->count; i++)
+        if (!found->items[i]->problem)
+            map_put(&wanted, MAP_KEY(found->items[i]->table), run);
+    bool ok = true;
+    for (size_t i = run->unreleased.count; ok && i-- > 0;) {
+        const struct schema *schema = run->unreleased.items[i];
+        if (!map_get(&wanted, MAP_KEY(schema->table)) && !run->source->exclude(run->ends.source, schema, err)) {
+            ok = err->kind == ERROR_STALE || error_wrap(err, "releasing %s.%s", schema->space, schema->name);
+            continue;
+        }
+        struct table *table = table_find(run, schema->space, schema->name);
+        if (table->record->state == TABLE_REMOVED) {
+            text_replace(&table->record->reason, NULL);
+            table->record_changed = true;
+        }
+        schema_release(schema);
+        run->unreleased.items[i] = run->unreleased.items[--run->unreleased.count];
+    }
+    map_free(&wanted);
+    return ok;
 }
 
 static void check_unchanged(struct run *run, struct table *table, const struct schema *now)
@@ -51,8 +78,10 @@ static void check_unchanged(struct run *run, struct table *table, const struct s
 
 static bool survey_table(struct run *run, struct table *table, const struct schema *now, struct error *err)
 {
-    if (now->problem)
-        return keep_blocked(run, table, now, err);
+    if (now->problem) {
+        keep_blocked(run, table, now);
+        return true;
+    }
     table->excluded = false;
     if (table->may_resume || table->phase > PHASE_PREPARING)
         check_unchanged(run, table, now);
@@ -79,9 +108,11 @@ bool survey_tables(struct run *run, struct error *err)
         struct table *table = table_find(run, now->space, now->name);
         current[(table ? table : table_add(run, now))->record->number] = now;
     }
-    ok = ok && release_departed(run, current, err);
+    if (ok)
+        note_departed(run, current);
     for (size_t i = 0; ok && i < run->tables.count; i++)
         ok = !current[i] || survey_table(run, run->tables.items[i], current[i], err);
+    ok = ok && release_tables(run, &found, err);
     run->begin_empty = false;
     free(current);
     schema_list_clear(&found);

@@ -173,16 +173,17 @@ void table_block(struct run *run, struct table *table, const char *reason)
     run->cut_due_ms = MIN(run->cut_due_ms, clock_steady_ms() + RETRY_PAUSE_MS);
 }
 
-void table_remove(struct run *run, struct table *table)
+void table_remove(struct run *run, struct table *table, const char *reason)
 {
     log_info("%s is gone from the source or no longer selected; its rows stay in the target", table->name);
-    end_attempt(run, table, TABLE_REMOVED, NULL);
+    end_attempt(run, table, TABLE_REMOVED, reason);
 }
 
 bool table_absorb(struct run *run, struct table *table, struct error *err)
 {
-    /* Without a log, all tables share one snapshot, so all start again. */
-    if (err->kind == ERROR_STALE && run->reader)
+    /* A new copy also replaces a file that is missing. Without a log, all tables share a snapshot, so all start again.
+     */
+    if ((err->kind == ERROR_STALE || (err->kind == ERROR_NOT_FOUND && table->phase == PHASE_LIVE)) && run->reader)
         table_copy_again(run, table, err->message);
     else if (err->kind == ERROR_TABLE)
         table_block(run, table, err->message);
@@ -371,7 +372,7 @@ static void take_plan(struct run *run, struct table *table, const struct message
 {
     struct copy_record *copy = &table->record->copy;
     for (size_t i = 0; i < message->plan.chunks.count; i++)
-        ARRAY_PUSH(copy->chunks, (struct chunk_record){text_copy(message->plan.chunks.items[i]), NULL});
+        ARRAY_PUSH(copy->chunks, (struct chunk_record){.range = text_copy(message->plan.chunks.items[i])});
     text_replace(&table->snapshot, message->event.text);
     copy->resumable = run->reader && !table->snapshot; /* a snapshot ends with its session */
     table->chunks_left = copy->chunks.count;
@@ -385,11 +386,40 @@ static void take_chunk(struct run *run, struct table *table, const struct messag
 {
     struct copy_record *copy = &table->record->copy;
     text_replace(&copy->chunks.items[message->index].token, message->event.text);
-    record_put_chunk(&run->changes, table->record, message->index);
+    run->unlocated = true;
     copy->stand_ins += message->stand_ins;
     table->record_changed = table->record_changed || message->stand_ins;
     table->chunks_left--;
     check_all_read(run, table);
+}
+
+void tables_note_read_by(struct run *run, const char *position)
+{
+    for (size_t i = 0; i < run->tables.count; i++) {
+        struct table *table = run->tables.items[i];
+        if (table->phase == PHASE_READ && !table->wait_for)
+            table->wait_for = text_copy(position);
+        for (size_t k = 0; k < table->record->copy.chunks.count; k++) {
+            struct chunk_record *chunk = &table->record->copy.chunks.items[k];
+            if (chunk->token && !chunk->recorded && !chunk->seen_by)
+                chunk->seen_by = text_copy(position);
+        }
+    }
+}
+
+void tables_record_chunks(struct run *run, const char *position)
+{
+    for (size_t i = 0; i < run->tables.count; i++) {
+        const struct table_record *record = run->tables.items[i]->record;
+        for (size_t k = 0; k < record->copy.chunks.count; k++) {
+            struct chunk_record *chunk = &record->copy.chunks.items[k];
+            if (!chunk->token || chunk->recorded ||
+                (record->copy.resumable && !(chunk->seen_by && run->source->covers(position, chunk->seen_by))))
+                continue;
+            record_put_chunk(&run->changes, record, k);
+            chunk->recorded = true;
+        }
+    }
 }
 
 bool table_advance(struct run *run, struct table *table, struct message *message, struct error *err)

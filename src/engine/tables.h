@@ -17,7 +17,7 @@ void table_set_phase(struct run *run, struct table *table, enum phase phase);
 /* These drop all that is uncommitted, so readers keep the last good state. */
 void table_copy_again(struct run *run, struct table *table, const char *reason);
 void table_block(struct run *run, struct table *table, const char *reason);
-void table_remove(struct run *run, struct table *table);
+void table_remove(struct run *run, struct table *table, const char *reason);
 /* Does the one of those that `err` calls for, and returns true; or returns false if the whole run has failed. */
 bool table_absorb(struct run *run, struct table *table, struct error *err);
 
@@ -35,6 +35,14 @@ bool table_begin_copy(struct run *run, struct table *table, struct error *err);
 bool table_resume(struct run *run, struct table *table, struct error *err);
 /* Takes the next step of its copy, with what a worker or the stream has sent. */
 bool table_advance(struct run *run, struct table *table, struct message *message, struct error *err);
+
+/* `position` covers every commit that the chunks finished so far have seen. */
+void tables_note_read_by(struct run *run, const char *position);
+/*
+ * Puts into the record the chunks whose commits a boundary covers. Any other could show a commit that the source then
+ * loses in a crash or a failover, with nothing to tell a resumed copy so.
+ */
+void tables_record_chunks(struct run *run, const char *position);
 
 /* The mark that commits the table at `position`, which the caller frees. */
 char *table_mark(const struct table *table, const char *position);

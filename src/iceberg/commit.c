@@ -112,15 +112,33 @@ static bool follow_up(void *attempts, size_t index, struct error *err)
     table->version = attempt->next;
     attempt->next = NULL;
 
-    if (!table_write_hint(table, err))
+    if (!table_write_hint(table, table->version->uri, err))
         log_warning("%s.%s is committed, but readers without the catalog see an older version: %s", table->name.space,
                     table->name.name, err->message);
     bool owns_files = !text_equal(iceberg_table_property(table, "gc.enabled"), "false");
     if (!garbage_remove(table->storage, table->location, &attempt->old_metadata, err) ||
-        (owns_files && !garbage_collect(table->storage, table->location, &attempt->expiry, err)))
+        (owns_files &&
+         !garbage_collect(table->storage, table->location, &attempt->expiry, attempt->change->reader_grace_ms, err)))
         log_warning("%s.%s is committed, but files that it no longer needs are left: %s", table->name.space,
                     table->name.name, err->message);
     return true;
+}
+
+/* A process that was paused after its swap has just written a hint that others' commits may have outdated. */
+static bool keep_hint_current(struct catalog *catalog, const struct iceberg_table *table, struct error *err)
+{
+    char *hinted = text_copy(table->version->uri);
+    char *current = NULL;
+    bool ok;
+    while ((ok = catalog->driver->locate(catalog, table->name, &current, err)) && current &&
+           !text_equal(current, hinted) && (ok = table_write_hint(table, current, err))) {
+        free(hinted);
+        hinted = current;
+        current = NULL;
+    }
+    free(hinted);
+    free(current);
+    return ok;
 }
 
 static void end_attempt(struct attempt *attempt, bool remove_written)
@@ -149,6 +167,9 @@ bool iceberg_commit(struct catalog *catalog, const struct iceberg_change *change
     if (landed) {
         fault_point("commit.swapped");
         parallel_for(threads, count, follow_up, attempts, err);
+        for (size_t i = 0; i < count; i++)
+            if (!keep_hint_current(catalog, changes[i].table, err))
+                log_warning("checking the version hint: %s", err->message);
     }
     bool surely_lost = !prepared || (!landed && err->kind == ERROR_CONFLICT);
     for (size_t i = 0; i < count; i++)

@@ -1,7 +1,14 @@
 #include "iceberg/garbage.h"
 
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/cursor.h"
 #include "base/map.h"
+#include "base/random.h"
 #include "iceberg/manifest.h"
+
+#define NOTES_FOLDER "%s/metadata/expired"
 
 struct collection {
     struct storage *storage;
@@ -103,7 +110,51 @@ static bool acquit_kept_files(struct collection *collection, bool linear, struct
     return ok;
 }
 
-bool garbage_collect(struct storage *storage, const char *location, const struct expiry *expiry, struct error *err)
+/* A note is named for the time when it is due, so that names sort by that, and holds zero-ended URIs. */
+static bool note_for_later(struct storage *storage, const char *location, const text_list *uris, int64_t grace_ms,
+                           struct error *err)
+{
+    struct buffer content = {0};
+    for (size_t i = 0; i < uris->count; i++)
+        buffer_append(&content, uris->items[i], strlen(uris->items[i]) + 1);
+    char *note =
+        text_format(NOTES_FOLDER "/%015" PRId64 "-%s", location, clock_wall_us() / 1000 + grace_ms, random_uuid().text);
+    bool ok = !uris->count || storage_put(storage, note, buffer_bytes(&content), err);
+    free(note);
+    buffer_free(&content);
+    return ok;
+}
+
+static bool obey_note(struct storage *storage, const char *location, const char *note, struct error *err)
+{
+    struct buffer content = {0};
+    text_list uris = {0};
+    bool ok = storage_get(storage, note, &content, err);
+    for (struct cursor in = cursor_over(buffer_bytes(&content)); cursor_left(&in);)
+        ARRAY_PUSH(uris, text_copy(cursor_text(&in)));
+    ok = ok && garbage_remove(storage, location, &uris, err) && storage_remove(storage, note, err);
+    text_list_clear(&uris);
+    buffer_free(&content);
+    return ok;
+}
+
+static bool remove_overdue(struct storage *storage, const char *location, struct error *err)
+{
+    char *folder = text_format(NOTES_FOLDER, location);
+    text_list names = {0};
+    bool ok = storage_list(storage, folder, &names, err);
+    for (size_t i = 0; ok && i < names.count && strtoll(names.items[i], NULL, 10) <= clock_wall_us() / 1000; i++) {
+        char *note = text_format("%s/%s", folder, names.items[i]);
+        ok = obey_note(storage, location, note, err);
+        free(note);
+    }
+    text_list_clear(&names);
+    free(folder);
+    return ok;
+}
+
+bool garbage_collect(struct storage *storage, const char *location, const struct expiry *expiry, int64_t grace_ms,
+                     struct error *err)
 {
     struct collection collection = {storage};
     bool ok = true;
@@ -119,8 +170,12 @@ bool garbage_collect(struct storage *storage, const char *location, const struct
         if (map_get(&collection.unused, identity(path)))
             ARRAY_PUSH(files, text_copy(path));
     }
-    ok = ok && garbage_remove(storage, location, &files, err) &&
-         garbage_remove(storage, location, &collection.manifests, err);
+    for (size_t i = 0; i < collection.manifests.count; i++)
+        ARRAY_PUSH(files, text_copy(collection.manifests.items[i]));
+    ok = ok &&
+         (grace_ms ? note_for_later(storage, location, &files, grace_ms, err)
+                   : garbage_remove(storage, location, &files, err)) &&
+         remove_overdue(storage, location, err);
 
     text_list_clear(&files);
     text_list_clear(&collection.manifests);

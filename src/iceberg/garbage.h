@@ -9,5 +9,9 @@ bool garbage_remove(struct storage *storage, const char *location, const text_li
 /*
  * Deletes the manifest lists of expired snapshots, and the manifests and files that no kept snapshot uses. If it cannot
  * read all that it needs to be sure, it deletes nothing.
+ *
+ * A query may still be reading them, so with a grace period they are only noted under metadata/expired/, and deleted by
+ * the first call after it has passed.
  */
-bool garbage_collect(struct storage *storage, const char *location, const struct expiry *expiry, struct error *err);
+bool garbage_collect(struct storage *storage, const char *location, const struct expiry *expiry, int64_t grace_ms,
+                     struct error *err);

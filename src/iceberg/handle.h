@@ -31,4 +31,4 @@ void table_version_free(struct table_version *version); /* takes NULL */
 
 /* A copy that the caller may change, and releases. */
 json_t *table_metadata(const struct iceberg_table *table);
-bool table_write_hint(const struct iceberg_table *table, struct error *err);
+bool table_write_hint(const struct iceberg_table *table, const char *metadata_uri, struct error *err);

@@ -160,18 +160,18 @@ void iceberg_table_free(struct iceberg_table *table)
 }
 
 /* The name of the metadata file without its suffix. */
-static struct bytes hint_of(const struct iceberg_table *table)
+static struct bytes hint_of(const char *metadata_uri)
 {
-    const char *uri = table->version->uri;
+    const char *uri = metadata_uri;
     const char *name = strrchr(uri, '/') ? strrchr(uri, '/') + 1 : uri;
     const char *suffix = strstr(name, METADATA_SUFFIX);
     return bytes_of(name, suffix ? (size_t)(suffix - name) : strlen(name));
 }
 
-bool table_write_hint(const struct iceberg_table *table, struct error *err)
+bool table_write_hint(const struct iceberg_table *table, const char *metadata_uri, struct error *err)
 {
     char *uri = text_format(HINT_FILE, table->location);
-    bool ok = storage_replace(table->storage, uri, hint_of(table), err);
+    bool ok = storage_replace(table->storage, uri, hint_of(metadata_uri), err);
     free(uri);
     return ok;
 }
@@ -182,10 +182,11 @@ bool iceberg_table_mend_hint(struct iceberg_table *table, struct error *err)
         return true;
     char *uri = text_format(HINT_FILE, table->location);
     struct buffer stored = {0};
-    bool right = storage_get(table->storage, uri, &stored, err) && bytes_equal(buffer_bytes(&stored), hint_of(table));
+    bool right = storage_get(table->storage, uri, &stored, err) &&
+                 bytes_equal(buffer_bytes(&stored), hint_of(table->version->uri));
     buffer_free(&stored);
     free(uri);
-    return right || table_write_hint(table, err);
+    return right || table_write_hint(table, table->version->uri, err);
 }
 
 const char *iceberg_table_location(const struct iceberg_table *table)

@@ -101,7 +101,8 @@ struct source_driver {
                    struct error *err);
     /* Adds one table to those logged, if need be, and describes it afresh. ERROR_STALE if it is gone. */
     bool (*include)(struct source *source, const struct schema *table, const struct schema **fresh, struct error *err);
-    /* Stops logging a table, where that is the task's to decide. One that is gone is no error. */
+    /* Stops logging a table, where that is the task's to decide. One that is gone is no error; one that is busy is
+     * ERROR_STALE. */
     bool (*exclude)(struct source *source, const struct schema *table, struct error *err);
     /* A sentence on what the task keeps in the source and how much log that retains; NULL if nothing. */
     bool (*retained)(struct source *source, char **sentence, struct error *err);
@@ -126,7 +127,8 @@ struct source_driver {
     /* Reads a chunk as it is in `snapshot`, or as it is now if that is NULL. After a failure, close the session. */
     bool (*scan)(struct source *source, const struct schema *table, const char *chunk, const char *snapshot,
                  struct sink sink, struct error *err);
-    /* Reads the rows that have these keys now. The session stays usable after ERROR_STALE and ERROR_TABLE. */
+    /* Reads the rows that have these keys now. A table that stays locked is ERROR_STALE. The session stays usable after
+     * ERROR_STALE and ERROR_TABLE. */
     bool (*fetch)(struct source *source, const struct batch *keys, struct sink sink, struct error *err);
 
     /* ---- The stream: committed changes only, in commit order ---- */

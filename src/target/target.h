@@ -20,6 +20,7 @@ struct target_config {
     const char *task;              /* NULL for a target that is only looked at */
     unsigned threads;
     size_t writer_memory; /* for each stage, and each table while it is flushed */
+    bool takes_changes;   /* false if tables will only ever be replaced */
 };
 
 /* One line of the task's record. In a commit, a NULL value removes it. */
@@ -61,6 +62,8 @@ struct target_driver {
     bool (*check)(struct target *target, struct report *report, struct error *err);
     /* Fails with ERROR_TABLE if a table of this name could not be the task's. */
     bool (*admit)(struct target *target, const char *space, const char *name, struct error *err);
+    /* Optional. Deletes what this machine has cached for the task whose record is loaded. */
+    void (*drop_cache)(struct target *target);
 
     /* ---- Looking, which needs no claim. Results live in `arena`. ---- */
 

@@ -7,6 +7,8 @@ static bool gather_file(struct settings *settings, const char *path, struct erro
 {
     struct buffer content = {0};
     bool regular;
+    if (strstr(path, "://")) /* and it may hold a password, so it is not repeated */
+        return error_set(err, ERROR_USAGE, "-f takes a task file, not a URL. Give SOURCE and TARGET without it");
     bool ok = expand_home(path, &settings->arena, &path, err) &&
               small_file_read(path, LARGEST_DOCUMENT, &content, &regular, err) &&
               document_parse_file(path, buffer_bytes(&content), &settings->arena, &settings->all, err);

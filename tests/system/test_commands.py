@@ -8,6 +8,7 @@ import re
 import pytest
 
 from harness.checkout import ROOT
+from harness.postgres_server import PASSWORD
 from harness.wait import wait_until
 
 COMMANDS = ["sync", "check", "status", "show", "resync", "retire"]
@@ -97,7 +98,7 @@ def test_status_tells_of_an_open_transaction_that_holds_up_a_copy(source, task):
     task.run("resync", "--table", "many")
     task.start()
     wait_until(
-        lambda: source.execute("update things set ratio = 1") or task.status()["waiting_on"] == "an open transaction",
+        lambda: task.status()["waiting_on"] == "an open transaction",
         "the wait",
     )
     assert task.table("public.many")["state"] == "stale"
@@ -141,6 +142,7 @@ def test_the_manual_lists_every_key(calve):
         (["snyc"], "Did you mean sync?"),
         (["sync", "a", "b", "--onec"], "Did you mean --once?"),
         (["sync", "postgres://127.0.0.1/x"], "usage: calve sync SOURCE TARGET"),
+        (["sync", "-f", f"postgres://u:{PASSWORD}@127.0.0.1/x"], "not a URL"),
         (["sync", "a", "b", "--set"], "--set needs a value"),
         (["status", "lake", "--max-lag", "soon"], "--max-lag is 'soon'"),
         (["show", "lake", "--format", "xml"], "table, jsonl or csv"),

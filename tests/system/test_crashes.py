@@ -151,7 +151,9 @@ def test_a_damaged_cache_is_rebuilt(source, task, calve, lake):
     converge(bank, task, lake)
 
 
-@pytest.mark.parametrize("fault", ["checkpoint.flushed:3", "commit.files_durable:4", "checkpoint.committed:3"])
+@pytest.mark.parametrize(
+    "fault", ["checkpoint.flushed:3", "commit.files_durable:4", "commit.swapped:3", "checkpoint.committed:3"]
+)
 def test_an_old_owner_that_wakes_up_changes_nothing(source, task, lake, fault):
     bank = Bank(source, seed=10)
     task.once()
@@ -163,6 +165,10 @@ def test_an_old_owner_that_wakes_up_changes_nothing(source, task, lake, fault):
         old.thaw()
         assert "taken over" in old.wait(expect=1).stderr
         assert [lake.snapshots(table) for table in bank.tables] == published
+        for table in bank.tables:
+            assert (lake.folder(table) / "metadata" / "version-hint.text").read_text() in lake.table(
+                table
+            ).metadata_location
     converge(bank, task, lake)
 
 

@@ -53,6 +53,12 @@ CHANGES = {
         "update t set m = '{new}'",
         "alter type mood rename value 'new' to 'newer'",
     ],
+    "an enum label used, and its name given to another": [
+        PLAIN,
+        "alter type mood add value 'x'; alter type mood add value 'y'",
+        "update t set m = '{x}'",
+        "alter type mood rename value 'x' to 'old'; alter type mood rename value 'y' to 'x'",
+    ],
     "a composite type with another attribute": [
         PLAIN,
         "update t set p = (2, 'a')",
@@ -90,6 +96,12 @@ CHANGES = {
         "alter publication calve_task set (publish = 'insert')",
         "delete from t where id = 1",
         "alter publication calve_task set (publish = 'insert, update, delete, truncate')",
+    ],
+    "columns of partitions that swap names and swap back": [
+        PARTITIONED + "; alter table t add c text, add d text",
+        swap,
+        "update t set c = 'changed'",
+        swap,
     ],
     "a new partition": [
         PARTITIONED,
@@ -147,8 +159,7 @@ def test_upkeep_causes_no_new_copy(source, task, lake):
         "grant select, update (c) on t to public",
         "create unique index concurrently on t (cents)",
         "reindex table concurrently t",
-        "alter type mood add value 'c' before 'a'",
-        "update t set m = '{c}'",
+        "update t set m = '{b}'",
         "alter table t alter c set default 'x', alter d set statistics 5, set (fillfactor = 50)",
         "alter table t replica identity full",
         "truncate t; insert into t values (1)",

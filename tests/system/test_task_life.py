@@ -85,7 +85,8 @@ def test_a_signal_ends_a_wait_for_an_open_transaction(shop, task, lake):
     writer = shop.connect()
     writer.execute("insert into users values (3, 'c')")
     sync = task.start()
-    wait_until(lambda: shop.slots(), "the slot to be under way")
+    wait_until(lambda: task.status().get("waiting_on") == "an open transaction", "the slot to be under way")
+    assert "is running as process" in task.once(expect=1).stderr
     sync.stop()
     writer.commit()
     task.once()
@@ -224,6 +225,20 @@ def test_a_table_that_was_rolled_back_or_dropped_in_the_lake_is_copied_again(sho
     assert_all_equal(shop, lake)
 
 
+def test_tables_whose_files_were_deleted(shop, task, lake):
+    task.once()
+    shutil.rmtree(lake.folder("public.orders") / "data")
+    shutil.rmtree(lake.folder("public.users"))
+    shop.execute("update orders set total = 0 where id = 1")
+    assert "drop it from the lake's catalog" in task.once(expect=1).stderr
+    assert_equal(shop, lake, "public.orders")
+    assert task.table("public.users")["state"] == "blocked"
+    with lake.catalog() as catalog:
+        catalog.drop_table("public.users")
+    task.once()
+    assert_all_equal(shop, lake)
+
+
 def test_rows_stay_right_when_another_engine_rewrites_the_files(shop, task, lake):
     sync = task.start()
     shop.execute("update orders set total = 1 where id = 1")
@@ -282,6 +297,21 @@ def test_retire_releases_the_source_and_a_later_sync_starts_over(shop, task, lak
     assert_all_equal(shop, lake, [PYICEBERG])
 
 
+def test_the_cache_holds_only_what_is_needed(source, task, calve):
+    def cached():
+        return len(list(calve.cache.rglob("*.keys")))
+
+    source.execute("create table t as select generate_series(1, 5000) id; alter table t add primary key (id)")
+    task.once("--set", "source.read=full")
+    assert cached() == 0
+    for _ in range(2):
+        task.once()
+        assert cached() == 1
+        task.run("resync", "--table", "t")
+    task.run("retire")
+    assert cached() == 0
+
+
 def test_retire_works_when_the_target_is_lost(shop, task, lake):
     task.once()
     shutil.rmtree(lake.path)
@@ -315,7 +345,7 @@ def test_a_transaction_larger_than_memory_is_published_whole(shop, task, lake):
         peak_kib = max(peak_kib, anonymous_kib(sync))
         time.sleep(0.01)
     sync.wait()
-    assert len(lake.snapshots("public.big")) == 2
+    assert sum(snapshot.summary.operation.value != "replace" for snapshot in lake.table("public.big").snapshots()) == 2
     assert_equal(shop, lake, "public.big", [PYICEBERG])
     assert b"__asan_init" in calve_binary().read_bytes() or 0 < peak_kib < 64 * 1024
 

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/folder.h"
 #include "base/memory.h"
 
 /* Fails with the message of the `err` in scope when `call` returns false. */
@@ -37,15 +38,9 @@ static inline int test_folder_create(void **state)
     return *state ? 0 : -1;
 }
 
-static inline int test_remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    (void)status, (void)type, (void)walk;
-    return remove(path);
-}
-
 static inline int test_folder_remove(void **state)
 {
-    int result = nftw(*state, test_remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    folder_remove(*state);
     free(*state);
-    return result;
+    return 0;
 }

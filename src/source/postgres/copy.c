@@ -1,5 +1,6 @@
 #include "source/postgres/copy.h"
 
+#include "db/postgres/errors.h"
 #include "db/postgres/quote.h"
 #include "model/print.h"
 #include "source/postgres/chunks.h"
@@ -295,12 +296,18 @@ static void append_match(struct copying *self, uint32_t place, const char *type,
         buffer_printf(&self->sql, "k.column%u", place + 1);
 }
 
+#define FETCH_LOCK_TIMEOUT "3s"
+
 static bool fetch_rows(struct copying *self, const struct batch *keys, struct error *err)
 {
     const struct schema *table = self->table;
     const char *name = quoted_name(self, table->space, table->name);
-    if (!lock_table(self, name, err) || !read_key_types(self, err))
-        return false;
+    /* Every other table waits for a fetch, and what holds this lock for long is most likely a schema change. */
+    if (!pg_run(&self->source->pg, err, "SET LOCAL lock_timeout = '" FETCH_LOCK_TIMEOUT "'") ||
+        !lock_table(self, name, err) || !read_key_types(self, err))
+        return pg_state_in(self->source->pg.sqlstate, "55P03")
+                   ? error_set(err, ERROR_STALE, "it stayed locked while a row had to be read again")
+                   : false;
     const PGresult *types = self->source->pg.result;
     struct buffer *sql = &self->sql;
     struct buffer scratch = {0};

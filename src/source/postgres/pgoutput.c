@@ -109,7 +109,6 @@ static void forget(struct pgoutput *output, struct followed *table)
 
     decoder_free(&table->decoder);
     table_state_free(&table->state);
-    map_free(&table->labels);
     schema_release(table->schema);
     free(table);
 }

@@ -13,11 +13,10 @@ struct followed {
     struct table_state state;
     struct decoder decoder;
     uint64_t tag;
-    uint64_t after;    /* the LSN before which commits are skipped */
-    uint64_t begun;    /* how many transactions had begun when following started */
-    struct map labels; /* for the printer: the enum labels that the server has confirmed */
-    size_t slot;       /* where it is in the list of followed tables */
-    size_t truncated;  /* its leaves in the TRUNCATE being read */
+    uint64_t after;   /* the LSN before which commits are skipped */
+    uint64_t begun;   /* how many transactions had begun when following started */
+    size_t slot;      /* where it is in the list of followed tables */
+    size_t truncated; /* its leaves in the TRUNCATE being read */
 };
 
 struct pgoutput;

@@ -79,41 +79,16 @@ static void replace_column(struct batch *batch, uint32_t index, const PGresult *
     *binary = printed;
 }
 
-/*
- * A label that was added, used and renamed between two looks at the catalog leaves no trace there. So each label goes
- * back to the server once, which refuses one that it no longer has.
- */
-static bool has_new_label(struct followed *table, uint32_t type, const struct column *values)
-{
-    bool found = false;
-    struct buffer key = {0};
-    for (uint32_t i = 0; i < values->count; i++) {
-        struct bytes label = column_bytes(values, i);
-        key.size = 0;
-        buffer_le32(&key, type);
-        buffer_append(&key, label.data, label.size);
-        if (values->cells[i] == CELL_VALUE && !map_put(&table->labels, buffer_bytes(&key), table))
-            found = true;
-    }
-    buffer_free(&key);
-    return found;
-}
-
 bool printer_print(struct printer *printer, struct followed *table, struct batch *batch, struct error *err)
 {
     for (uint32_t i = 0; i < batch->schema->field_count; i++) {
         const struct column_state *state = &table->state.columns.items[i];
         const struct column *values = values_of(&batch->columns[i]);
-        if (values->count == values->null_count + values->absent_count)
+        if (state->codec != PG_PRINTED || values->count == values->null_count + values->absent_count)
             continue;
-        if (state->codec == PG_PRINTED) {
-            if (!send_back(printer, state, values, err))
-                return false;
-            replace_column(batch, i, printer->pg.result);
-        } else if (state->codec == PG_ENUM && has_new_label(table, state->type, values)) {
-            if (!send_back(printer, state, values, err))
-                return false;
-        }
+        if (!send_back(printer, state, values, err))
+            return false;
+        replace_column(batch, i, printer->pg.result);
     }
     return true;
 }

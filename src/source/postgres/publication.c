@@ -9,6 +9,7 @@
 #define TABLES_PER_STATEMENT 200
 /* The lock blocks no reads or writes. The wait is long enough for autovacuum to give way. */
 #define LOCK_TIMEOUT "5s"
+#define REMOVAL_LOCK_TIMEOUT "100ms" /* a checkpoint waits for it, and the next one can try again */
 
 bool publication_read(struct source *source, struct publication *publication, struct error *err)
 {
@@ -58,7 +59,8 @@ bool publication_claim(struct source *source, const struct publication *publicat
 }
 
 /* Applies ADD or DROP to the relations `c` that meet a condition, in which `listed` says whether one is a member. */
-static bool alter(struct source *source, const char *action, const char *condition, struct error *err)
+static bool alter(struct source *source, const char *action, const char *condition, const char *patience,
+                  struct error *err)
 {
     struct pg *pg = &source->pg;
     if (!pg_run(pg, err,
@@ -72,8 +74,8 @@ static bool alter(struct source *source, const char *action, const char *conditi
     PGresult *lists = pg_take_result(pg);
     bool ok = true;
     for (int i = 0; ok && i < PQntuples(lists); i++)
-        ok = pg_run(pg, err, "SET LOCAL lock_timeout = '" LOCK_TIMEOUT "'; ALTER PUBLICATION %s %s TABLE %s",
-                    source->name, action, pg_text(lists, i, 0));
+        ok = pg_run(pg, err, "SET LOCAL lock_timeout = '%s'; ALTER PUBLICATION %s %s TABLE %s", patience, source->name,
+                    action, pg_text(lists, i, 0));
     PQclear(lists);
     if (!ok && text_equal(pg->sqlstate, "55P03"))
         return error_set(err, ERROR_TRANSIENT,
@@ -87,8 +89,8 @@ static bool alter_by_list(struct source *source, const char *action, const char 
                           struct error *err)
 {
     struct arena arena = {0};
-    bool ok =
-        alter(source, action, arena_format(&arena, "%s ('{%s}'::oid[])", test, id_list_text(relations, &arena)), err);
+    bool ok = alter(source, action, arena_format(&arena, "%s ('{%s}'::oid[])", test, id_list_text(relations, &arena)),
+                    LOCK_TIMEOUT, err);
     arena_free(&arena);
     return ok;
 }
@@ -107,5 +109,5 @@ bool publication_remove(struct source *source, uint32_t table, struct error *err
 {
     char condition[96];
     snprintf(condition, sizeof condition, "listed AND coalesce(pg_partition_root(oid)::oid, oid) = '%u'", table);
-    return alter(source, "DROP", condition, err);
+    return alter(source, "DROP", condition, REMOVAL_LOCK_TIMEOUT, err);
 }

@@ -122,8 +122,11 @@ bool retention_exclude(struct source *source, const struct schema *table, struct
         return true;
     if (!publication_read(source, &publication, err))
         return false;
-    return !publication.oid || !publication.managed || publication_remove(source, (uint32_t)table->table, err) ||
-           pg_state_in(source->pg.sqlstate, "42P01 3F000 42704"); /* it went away meanwhile */
+    if (!publication.oid || !publication.managed || publication_remove(source, (uint32_t)table->table, err))
+        return true;
+    if (pg_state_in(source->pg.sqlstate, "55P03"))
+        err->kind = ERROR_STALE;
+    return pg_state_in(source->pg.sqlstate, "42P01 3F000 42704"); /* it went away meanwhile */
 }
 
 bool retention_describe(struct source *source, char **sentence, struct error *err)

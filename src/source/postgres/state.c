@@ -134,26 +134,28 @@ void table_state_free(struct table_state *state)
     *state = (struct table_state){0};
 }
 
-static bool is_subset(const id_list *part, const id_list *whole)
+static bool same_ids(const id_list *a, const id_list *b)
 {
-    size_t found = 0;
-    for (size_t i = 0; i < whole->count && found < part->count; i++)
-        found += whole->items[i] == part->items[found];
-    return found == part->count;
+    return bytes_equal(bytes_of(a->items, a->count * sizeof *a->items),
+                       bytes_of(b->items, b->count * sizeof *b->items));
 }
 
 static const char *reason_to_copy(const struct table_state *old, const struct table_state *now)
 {
     if (old->logged_types != now->logged_types || old->selected_types != now->selected_types)
         return "the type of a column changed";
-    if (old->leaves.count != now->leaves.count || !is_subset(&old->leaves, &now->leaves))
+    if (!same_ids(&old->leaves, &now->leaves))
         return "its partitions changed";
     if (old->layout != now->layout)
         return "its key, a partition, a composite type or its place in the publication changed";
     if (old->definitions != now->definitions && old->storage != now->storage)
         return "ALTER TABLE may have rewritten its values";
-    if (!is_subset(&old->labels, &now->labels))
-        return "an enum label was renamed";
+    /* Partitions are matched to the table by column name, so names that were swapped for a while would go unseen. */
+    if (old->definitions != now->definitions && now->branches.count)
+        return "ALTER TABLE touched a column of a partitioned table";
+    /* A new label may have been used under another name first, which leaves no trace. */
+    if (!same_ids(&old->labels, &now->labels))
+        return "an enum label was added or renamed";
     return NULL;
 }
 

@@ -106,10 +106,13 @@ bool file_set_load(struct file_set *set, struct iceberg_table *table, struct err
     return set->loaded;
 }
 
-static void retire(struct file_set *set, const struct data_file *data, bool committed)
+static void retire(struct file_set *set, const struct data_file *data, bool committed, bool staged)
 {
     data_file_list *fate = committed ? &set->change.removed : &set->garbage;
-    ARRAY_PUSH(*fate, data_file_retain(data));
+    if (committed || staged)
+        ARRAY_PUSH(*fate, data_file_retain(data));
+    else
+        discard_file(set->storage, data->path);
 }
 
 void file_set_drop_deletes(struct file_set *set, struct lake_deletes *deletes)
@@ -120,7 +123,7 @@ void file_set_drop_deletes(struct file_set *set, struct lake_deletes *deletes)
     set->deletes.items[at] = set->deletes.items[--set->deletes.count];
     if (!lake_deletes_are_shared(deletes))
         deletes->parts.items[0].file->own_deletes = NULL;
-    retire(set, deletes->data, deletes->committed);
+    retire(set, deletes->data, deletes->committed, false);
     free_deletes(deletes);
 }
 
@@ -141,7 +144,7 @@ void file_set_drop(struct file_set *set, struct lake_file *file)
     while (set->files.items[at] != file)
         at--;
     set->files.items[at] = set->files.items[--set->files.count];
-    retire(set, file->data, file->committed);
+    retire(set, file->data, file->committed, file->staged);
     free_file(file);
 }
 

@@ -33,7 +33,7 @@ struct file_set {
     const char *location;
     bool loaded;
     struct iceberg_change change; /* `remove_all` and `removed` so far; `added` once sealed */
-    data_file_list garbage;       /* never committed, and deleted after the next commit */
+    data_file_list garbage;       /* staged but never committed, and deleted after the next commit */
     bool sealed;                  /* a commit may have named the uncommitted files */
 };
 

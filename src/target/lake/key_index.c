@@ -216,6 +216,16 @@ static void load_cached_runs(struct key_index *index, const struct key_cache *ca
     map_free(&uncovered);
 }
 
+void key_index_sweep(const struct key_cache *cache, struct file_set *set)
+{
+    struct key_index index = {0};
+    load_cached_runs(&index, cache, set);
+    remove_useless_runs(&index);
+    key_index_close(&index);
+    for (size_t i = 0; i < set->files.count; i++)
+        set->files.items[i]->indexed = false;
+}
+
 /* The columns that make the key, as a schema whose rows hash as the table's do. */
 static const struct schema *key_columns(const struct schema *layout)
 {

@@ -29,6 +29,8 @@ struct stored_row {
  */
 bool key_index_prepare(struct key_index *index, const struct key_cache *cache, struct file_set *set,
                        const struct schema *layout, struct storage *storage, struct error *err);
+/* Deletes from the cache what covers no file of `set`, which has no open index. */
+void key_index_sweep(const struct key_cache *cache, struct file_set *set);
 void key_index_close(struct key_index *index);
 
 /* Takes over a run that covers just `file`. */

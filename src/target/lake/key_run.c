@@ -192,6 +192,8 @@ struct key_run *key_run_load(const struct key_cache *cache, const char *path)
 
 void key_run_close(struct key_run *run)
 {
+    if (!run)
+        return;
     if (run->cache_path)
         munmap((void *)run->content.data, run->content.size);
     else
@@ -203,7 +205,7 @@ void key_run_close(struct key_run *run)
 
 void key_run_remove(struct key_run *run)
 {
-    if (run->cache_path)
+    if (run && run->cache_path)
         unlink(run->cache_path);
     key_run_close(run);
 }

@@ -67,6 +67,6 @@ bool key_run_build(const struct key_cache *cache, struct key_entry *entries, siz
 
 /* NULL unless the file is a whole run that was built for this cache. */
 struct key_run *key_run_load(const struct key_cache *cache, const char *path);
-void key_run_close(struct key_run *run);
+void key_run_close(struct key_run *run); /* takes NULL */
 /* Also deletes its file. */
 void key_run_remove(struct key_run *run);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "target/lake/cache.h"
 #include "target/lake/changes.h"
 #include "target/lake/publish.h"
 #include "target/lake/stage.h"
@@ -17,7 +18,7 @@ static const struct option lake_options[] = {
     {"target.existing", OPTION_CHOICE, "refuse", "What to do with a target table that Calve did not create.", "refuse"},
     {"target.format_version", OPTION_CHOICE, "2", "The Iceberg format version of new tables.", "2"},
     {"target.keep_snapshots", OPTION_DURATION, "24h",
-     "How long old snapshots stay readable. They are thinned, so that metadata stays small."},
+     "How long old snapshots are kept. They are thinned, so that metadata stays small."},
     {0},
 };
 
@@ -94,16 +95,14 @@ static bool lake_list(struct target *lake, const char *only, struct arena *arena
     *count = 0;
     for (size_t i = 0; i < name_count; i++) {
         struct iceberg_table *table = NULL;
-        if (!text_equal(names[i].space, RECORD_SPACE) &&
-            (!only || schema_has_name(names[i].space, names[i].name, only)) &&
-            !iceberg_table_load(lake->catalog, lake->storage, names[i], &table, err))
-            return false;
-        if (!table)
+        if (text_equal(names[i].space, RECORD_SPACE) || (only && !schema_has_name(names[i].space, names[i].name, only)))
             continue;
+        if (!iceberg_table_load(lake->catalog, lake->storage, names[i], &table, err) && err->kind != ERROR_NOT_FOUND)
+            return false;
         bool is_current = false;
-        const char *rows = iceberg_table_summary(table, ROWS_SUMMARY, &is_current);
-        infos[(*count)++] = (struct table_info){names[i].space, names[i].name,
-                                                arena_text(arena, iceberg_table_property(table, TASK_PROPERTY)),
+        const char *rows = table ? iceberg_table_summary(table, ROWS_SUMMARY, &is_current) : NULL;
+        const char *task = table ? iceberg_table_property(table, TASK_PROPERTY) : NULL;
+        infos[(*count)++] = (struct table_info){names[i].space, names[i].name, arena_text(arena, task),
                                                 rows && is_current ? strtoll(rows, NULL, 10) : -1};
         iceberg_table_free(table);
     }
@@ -188,6 +187,7 @@ const struct target_driver lake_target = {
     .open = lake_open,
     .close = lake_close,
     .check = lake_check,
+    .drop_cache = lake_drop_cache,
     .admit = lake_admit,
     .tasks = lake_tasks,
     .list = lake_list,

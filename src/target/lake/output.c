@@ -8,6 +8,17 @@ size_t output_file_rows(const struct target *lake)
     return MIN(FILE_ROWS, lake->config->writer_memory / sizeof(struct key_entry));
 }
 
+static void add_keys(struct output *output, const struct batch *batch)
+{
+    if (output->rows > output->keys.capacity) {
+        output->keys.capacity = output->rows * 2;
+        output->keys.items = memory_resize(output->keys.items, output->keys.capacity, sizeof *output->keys.items);
+    }
+    key_entries(batch, output->table->cache.seed, (uint32_t)output->keys.count,
+                output->keys.items + output->keys.count);
+    output->keys.count = output->rows;
+}
+
 bool output_write(struct output *output, const struct batch *batch, struct error *err)
 {
     const struct target_table *table = output->table;
@@ -19,13 +30,9 @@ bool output_write(struct output *output, const struct batch *batch, struct error
     if (!data_writer_write(output->writer, batch, err))
         return false;
 
-    size_t count = output->keys.count + batch->rows;
-    if (count > output->keys.capacity) {
-        output->keys.capacity = count * 2;
-        output->keys.items = memory_resize(output->keys.items, output->keys.capacity, sizeof *output->keys.items);
-    }
-    key_entries(batch, table->cache.seed, (uint32_t)output->keys.count, output->keys.items + output->keys.count);
-    output->keys.count = count;
+    size_t count = output->rows += batch->rows;
+    if (table->lake->config->takes_changes)
+        add_keys(output, batch);
     return (count < output_file_rows(table->lake) && data_writer_size(output->writer) < (int64_t)FILE_BYTES) ||
            output_finish(output, err);
 }
@@ -33,19 +40,19 @@ bool output_write(struct output *output, const struct batch *batch, struct error
 bool output_finish(struct output *output, struct error *err)
 {
     struct data_writer *writer = output->writer;
-    struct output_file file;
+    struct output_file file = {0};
     output->writer = NULL;
     if (!writer)
         return true;
     if (!data_writer_finish(writer, &file.data, err))
         return false;
-    if (!key_run_build(&output->table->cache, output->keys.items, output->keys.count, file.data->path, &file.run,
-                       err)) {
+    if (output->keys.count && !key_run_build(&output->table->cache, output->keys.items, output->keys.count,
+                                             file.data->path, &file.run, err)) {
         discard_file(output->table->lake->storage, file.data->path);
         data_file_release(file.data);
         return false;
     }
-    output->keys.count = 0;
+    output->keys.count = output->rows = 0;
     ARRAY_PUSH(output->files, file);
     return true;
 }

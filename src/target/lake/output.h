@@ -7,7 +7,7 @@
 
 struct output_file {
     const struct data_file *data;
-    struct key_run *run;
+    struct key_run *run; /* NULL in a lake that takes no changes */
 };
 
 /* Set `table` and zero the rest to start. It reads only the parts of the table that never change. */
@@ -15,6 +15,7 @@ struct output {
     const struct target_table *table;
     ARRAY(struct output_file) files; /* finished ones; the caller takes them and zeroes `count` */
     struct data_writer *writer;
+    size_t rows; /* in the open file */
     ARRAY(struct key_entry) keys;
 };
 

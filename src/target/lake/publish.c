@@ -3,43 +3,23 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <strings.h>
-#include <xxhash.h>
 
 #include "base/parallel.h"
+#include "target/lake/cache.h"
 #include "target/lake/changes.h"
 #include "target/lake/state.h"
 
-static uint64_t hash_text(const char *text, uint64_t seed)
-{
-    return XXH3_64bits_withSeed(text, strlen(text), seed);
-}
-
-static bool choose_cache(struct target_table *table, struct error *err)
-{
-    const char *cache = getenv("XDG_CACHE_HOME");
-    const char *home = getenv("HOME");
-    bool has_cache = cache && *cache;
-    if (!has_cache && !(home && *home))
-        return error_set(err, ERROR_FAILED, "there is no folder for the cache. Set XDG_CACHE_HOME or HOME");
-    const char *id = table->lake->record.id;
-    table->cache.folder =
-        text_format("%s%s/calve/%s-%016" PRIx64 "/%016" PRIx64, has_cache ? cache : home, has_cache ? "" : "/.cache",
-                    table->lake->config->task, hash_text(id, 1), hash_text(table->location, 0));
-    const struct schema *layout = table->layout.schema;
-    table->cache.narrow = key_is_narrow(layout);
-    table->cache.seed = hash_text(id, 0);
-    for (uint32_t i = 0; i < layout->key_count; i++)
-        table->cache.seed =
-            XXH3_64bits_withSeed(&layout->fields[layout->key[i]].id, sizeof(uint32_t), table->cache.seed);
-    return true;
-}
+#define READER_GRACE_MS (INT64_C(60) * 60 * 1000)
 
 static bool open_own_table(struct target *lake, struct table_name name, struct iceberg_table **table, struct error *err)
 {
     if (strcasecmp(name.space, RECORD_SPACE) == 0)
         return error_set(err, ERROR_TABLE, "the namespace " RECORD_SPACE " is Calve's own. Exclude this table");
     if (!iceberg_table_load(lake->catalog, lake->storage, name, table, err))
-        return false;
+        return err->kind == ERROR_NOT_FOUND &&
+               error_set(err, ERROR_TABLE,
+                         "%s. Restore the table's files, or drop it from the lake's catalog to have it copied again",
+                         err->message);
     if (!*table) {
         *table = iceberg_table_draft(lake->storage, name);
         return true;
@@ -89,7 +69,7 @@ bool lake_attach(struct target *lake, const char *space, const char *name, const
     if (ok) {
         table->location = text_copy(iceberg_table_location(table->iceberg));
         table->files = (struct file_set){.storage = lake->storage, .location = table->location};
-        ok = choose_cache(table, err);
+        ok = lake_choose_cache(table, err);
     }
     if (!ok) {
         lake_detach(table);
@@ -132,6 +112,9 @@ static bool seal_table(void *self, size_t index, struct error *err)
     if (!file_set_load(&table->files, table->iceberg, err) || !file_set_seal(&table->files, err))
         return false;
 
+    if (table->files.change.remove_all && !table->index.open && iceberg_table_property(table->iceberg, MARK_PROPERTY))
+        key_index_sweep(&table->cache, &table->files);
+
     bool same_rows = !commit->tables[index].mark;
     struct annotations *notes = &commit->annotations[index];
     char *mark =
@@ -155,6 +138,7 @@ static bool seal_table(void *self, size_t index, struct error *err)
     change->summary = notes->summary;
     change->summary_count = COUNT_OF(notes->summary);
     change->keep_snapshots_ms = options_number(lake->config->options, "target.keep_snapshots");
+    change->reader_grace_ms = MIN(change->keep_snapshots_ms, READER_GRACE_MS);
     return true;
 }
 

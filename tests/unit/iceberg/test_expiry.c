@@ -167,6 +167,23 @@ static void a_file_that_another_engine_brought_back_stays(void **state)
     assert_false(exists(file->path));
 }
 
+static void files_outlast_their_snapshots_by_the_grace_period(void **state)
+{
+    struct lake *lake = *state;
+    const struct data_file *files[] = {write_ids(lake, 1, 1), write_ids(lake, 2, 1)};
+    COMMIT(lake, .added = FILES(files[0]));
+    COMMIT(lake, .added = FILES(files[1]), .remove_all = true);
+    for (int snapshots = 2; snapshots < SNAPSHOTS_ALWAYS_KEPT; snapshots++)
+        COMMIT(lake, .remove_all = true);
+    COMMIT(lake, .reader_grace_ms = DAY_MS);
+    COMMIT(lake, .reader_grace_ms = 1);
+    usleep(2000);
+    reload(lake);
+    COMMIT(lake, .reader_grace_ms = DAY_MS);
+    assert_true(exists(files[0]->path));
+    assert_false(exists(files[1]->path));
+}
+
 static void files_outside_the_table_are_never_deleted(void **state)
 {
     struct lake *lake = *state;
@@ -205,6 +222,7 @@ int main(void)
         LAKE_TEST(a_rollback_abandons_what_came_after),
         LAKE_TEST(a_file_that_another_engine_brought_back_stays),
         LAKE_TEST(files_outside_the_table_are_never_deleted),
+        LAKE_TEST(files_outlast_their_snapshots_by_the_grace_period),
         LAKE_TEST(appends_keep_few_manifests),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

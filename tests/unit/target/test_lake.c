@@ -160,7 +160,7 @@ static void live_through(const char *folder, enum type_kind key_kind, uint32_t k
     options_declare(world.options, driver->options);
     assert_ok(options_set(world.options, "target.url", folder, &err));
     /* So little memory that files are full at 2,000 rows. */
-    world.config = (struct target_config){world.options, "task", 1, 2000 * sizeof(struct key_entry)};
+    world.config = (struct target_config){world.options, "task", 1, 2000 * sizeof(struct key_entry), true};
     setenv("XDG_CACHE_HOME", folder, 1);
     clear_rows(&world, world.committed);
 

@@ -1,0 +1,25 @@
+/*
+ * Tells `status` and any would-be owner that this process is alive, and how far behind it is. The engine's thread can
+ * be busy or waiting for long, so this has a thread and a target handle of its own, and writes a parcel, not a commit.
+ */
+#pragma once
+
+#include "engine/record.h"
+#include "task/task.h"
+
+#define HEARTBEAT_FOLDER "heartbeats"
+
+struct heartbeat;
+
+bool heartbeat_start(const struct task *task, const struct owner *owner, struct heartbeat **heartbeat,
+                     struct error *err);
+void heartbeat_stop(struct heartbeat *heartbeat); /* takes NULL */
+
+/* Report about once a second. When reports stop, lag is counted from the last one. `waiting_on` is a constant. */
+void heartbeat_report(struct heartbeat *heartbeat, struct lag lag, const char *waiting_on);
+/* What to blame if the next report is late. Takes NULL. */
+void heartbeat_expect_wait(struct heartbeat *heartbeat, const char *waiting_on);
+
+/* Brings a loaded header up to its owner's latest heartbeat. */
+bool heartbeat_read(const struct target_driver *driver, struct target *target, struct record_header *header,
+                    struct error *err);

@@ -53,7 +53,8 @@ static void add_column(struct catalog_table *table, struct row row)
     table->hides_columns |= strtoul(text_at(row, 0), NULL, 10) != table->columns.count + 1;
     ARRAY_PUSH(table->columns, (struct catalog_column){
                                    copy_at(row, 1), copy_at(row, 2), copy_at(row, 3), copy_at(row, 4), copy_at(row, 5),
-                                   text_equal(text_at(row, 6), "YES"), text_equal(text_at(row, 7), "PRI")});
+                                   text_equal(text_at(row, 6), "YES"), text_equal(text_at(row, 7), "PRI"),
+                                   *text_at(row, 8) ? copy_at(row, 8) + 1 : NULL});
 }
 
 static void add_index_column(struct catalog_table *table, struct row row)
@@ -107,7 +108,9 @@ bool my_catalog_read(struct my *my, struct table_name which, struct catalog *cat
         void (*add)(struct catalog_table *table, struct row row);
     } parts[] = {
         {"ORDINAL_POSITION, COLUMN_NAME, COLUMN_TYPE, CHARACTER_SET_NAME, COLLATION_NAME, GENERATION_EXPRESSION,"
-         " IS_NULLABLE, COLUMN_KEY",
+         " IS_NULLABLE, COLUMN_KEY,"
+         " CONCAT('=', IF(EXTRA LIKE '%DEFAULT_GENERATED%' OR HEX(COLUMN_DEFAULT) RLIKE '^(..)*00', '?', "
+         "COLUMN_DEFAULT))",
          "COLUMNS", "ORDER BY ORDINAL_POSITION", add_column},
         {"INDEX_NAME, COLUMN_NAME, SUB_PART, INDEX_TYPE", "STATISTICS", "AND NON_UNIQUE = 0 ORDER BY SEQ_IN_INDEX",
          add_index_column},

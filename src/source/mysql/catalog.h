@@ -8,7 +8,8 @@
 struct catalog_column {
     const char *name, *declared, *charset, *collation, *expression;
     bool nullable;
-    bool primary; /* in the index that the server names rows by */
+    bool primary;         /* in the index that the server names rows by */
+    const char *fallback; /* its default; NULL if that is NULL or there is none, and "?" if the text would mislead */
 };
 
 /* A unique index. */

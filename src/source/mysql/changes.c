@@ -102,7 +102,8 @@ struct writer {
     struct followed *table;
     const struct logged_column *layout;
     struct image_cell *key_only; /* NULL but for the key */
-    bool whole;                  /* images have every value, so nothing needs completing */
+    bool expands;
+    bool whole; /* images have every value, so nothing needs completing */
 };
 
 static void put_row(const struct writer *writer, enum op op, const struct image_cell *cells,
@@ -121,6 +122,12 @@ static void put_row(const struct writer *writer, enum op op, const struct image_
                       writer->set->server.version < 80000);
     if (op_removes(op))
         table->batch->stand_ins = stand_ins;
+    for (uint32_t i = 0; UNLIKELY(!writer->whole && table->state.defaults) && i < schema->field_count; i++) {
+        if (cells[i].state == IMAGE_DEFAULT) {
+            column_truncate(&table->batch->columns[i], table->batch->rows - 1);
+            column_append(&table->batch->columns[i], &table->state.defaults->columns[i], 0, 1);
+        }
+    }
 }
 
 static bool same_key(const struct schema *schema, const struct image_cell *a, const struct image_cell *b)
@@ -147,16 +154,23 @@ static void forget_doubtful_labels(const struct followed *table, struct image_ce
     }
 }
 
-/* Takes unchanged cells from the old row. Returns whether each that is still missing is known to be unchanged. */
-static bool complete(const struct followed *table, const struct image_cell *old, struct image_cell *new)
+/*
+ * Takes unchanged cells from the old row. Returns whether each that is still missing is known to be unchanged. MariaDB
+ * also leaves out a virtual column that has changed.
+ */
+static bool complete(const struct writer *writer, const struct image_cell *old, struct image_cell *new)
 {
+    const struct followed *table = writer->table;
+    const struct batch *defaults = table->state.defaults;
     bool told = true;
     for (uint32_t i = 0; i < table->schema->field_count; i++) {
         const struct native *native = &table->state.columns[i];
         struct image_cell *cell = &new[i];
         bool lost = false;
-        if (cell->state == IMAGE_MISSING && old && !native->generated)
+        if (cell->state == IMAGE_MISSING && old && !(native->generated && writer->set->server.mariadb))
             *cell = old[i];
+        else if (cell->state == IMAGE_MISSING && !old && defaults && defaults->columns[i].cells[0] != CELL_ABSENT)
+            cell->state = IMAGE_DEFAULT;
         else if (cell->state == IMAGE_MISSING)
             lost = true;
         else if (cell->state == IMAGE_EDITS)
@@ -186,7 +200,7 @@ static void put_change(const struct writer *writer, struct image_cell *old, stru
 {
     struct followed *table = writer->table;
     const struct schema *schema = table->schema;
-    bool told = writer->whole || !new || complete(table, old, new);
+    bool told = writer->whole || !new || complete(writer, old, new);
     if (old && table->has_doubtful_labels)
         forget_doubtful_labels(table, old);
     if (UNLIKELY(table->state.row_end)) {
@@ -220,6 +234,8 @@ static void write_change(const struct writer *writer, struct image_cell *old, st
         batch_grow(table->batch, table->busy ? (uint32_t)MIN(BATCH_ROWS, BATCH_BYTES / size) + 2 : 1);
     }
     put_change(writer, old, new);
+    if (UNLIKELY(writer->expands))
+        size = MAX(batch_memory(table->batch), table->batch_bytes) - table->batch_bytes;
     table->batch_bytes += size;
     writer->set->waiting_bytes += size;
     if (UNLIKELY(table->batch->rows >= BATCH_ROWS || table->batch_bytes >= BATCH_BYTES)) {
@@ -244,7 +260,11 @@ static struct writer writer_for(struct changes *changes, const struct rows *rows
     if (!followed_is_live(set, table) || (set->transaction.undone && table->transactional))
         return (struct writer){0};
     size_t count = rows->watched->map.columns.count;
-    struct writer writer = {set, table, rows->watched->map.columns.items, changes->cells + 2 * changes->room,
+    struct writer writer = {set,
+                            table,
+                            rows->watched->map.columns.items,
+                            changes->cells + 2 * changes->room,
+                            rows->watched->map.expands,
                             rows->new_shape.count == count && !rows->new_shape.may_edit && !table->has_doubtful_labels};
     for (size_t i = 0; i < count; i++)
         writer.key_only[i] = (struct image_cell){.state = IMAGE_NULL};

@@ -85,10 +85,13 @@ static bool is_harmless(const struct clause *clause, const struct followed *tabl
 {
     switch (clause->kind) {
     case CLAUSE_CREATE_IF_MISSING:
-    case CLAUSE_COLUMN_DEFAULT:
     case CLAUSE_ADD_INDEX:
     case CLAUSE_OPTION:
         return true;
+    case CLAUSE_COLUMN_DEFAULT:
+        return !table || !table->state.defaults;
+    case CLAUSE_ADD_COLUMN: /* at the end of a parent, it moves no referenced column */
+        return !table && !clause->after && !mentions(clause->definition, "references");
     case CLAUSE_DROP_INDEX:
         return clause->subject && (!table || (!is_ascii(table->state.key_index)
                                                   ? is_ascii(clause->subject)

@@ -2,6 +2,7 @@
 
 #include "base/words.h"
 #include "db/mysql/quote.h"
+#include "source/mysql/defaults.h"
 #include "source/mysql/links.h"
 
 /* Their rows live elsewhere, and change without a word in this server's log. */
@@ -119,9 +120,10 @@ static bool describe(const struct source *source, struct my *my, struct catalog 
                                        "source.read to full",
                                        table->engine);
 
-    char *state = json_take_text(json_pack("{so ss ss si si so}", "columns", columns, "engine", table->engine,
+    json_t *defaults = uses_log && source->server.omits_defaults ? defaults_to_json(table, my->mariadb) : NULL;
+    char *state = json_take_text(json_pack("{so ss ss si si so so*}", "columns", columns, "engine", table->engine,
                                            "key_index", key ? key->name : "", "ordered", key ? (int)key->ordered : 0,
-                                           "row_end", (int)find_row_end(table), "links", links));
+                                           "row_end", (int)find_row_end(table), "links", links, "defaults", defaults));
     schema->driver_state = arena_text(&schema->arena, state);
     schema->table = my_table_identity(table->name);
     free(state);
@@ -166,12 +168,28 @@ bool my_describe_again(struct source *source, const struct schema *table, const 
     return describe_one(source, &source->my, table, fresh, err);
 }
 
+/* Defaults are described only while the server's row image needs them, and sessions may disagree on that. */
+static bool same_state(const char *old, const char *now)
+{
+    if (text_equal(old, now))
+        return true;
+    json_t *states[] = {json_loads(old ? old : "", 0, NULL), json_loads(now, 0, NULL)};
+    if (!json_object_get(states[0], "defaults") || !json_object_get(states[1], "defaults")) {
+        json_object_del(states[0], "defaults");
+        json_object_del(states[1], "defaults");
+    }
+    bool same = json_equal(states[0], states[1]);
+    json_decref(states[0]);
+    json_decref(states[1]);
+    return same;
+}
+
 enum schema_change my_describe_compare(const struct schema *old, const struct schema *now, const char **reason)
 {
     if (!schema_same_shape(old, now))
         *reason = "its columns or its key changed";
-    else if (!text_equal(old->driver_state, now->driver_state))
-        *reason = "its character sets, its engine or the foreign keys that cascade into it changed";
+    else if (!same_state(old->driver_state, now->driver_state))
+        *reason = "its character sets, its defaults, its engine or the foreign keys that cascade into it changed";
     else
         return SCHEMA_SAME;
     return SCHEMA_CHANGED;

@@ -31,7 +31,7 @@ bool server_read(struct my *my, struct server *server, struct error *err)
 {
     *server = (struct server){0};
     struct arena *arena = &server->arena;
-    if (!my_run(my, err, "SELECT @@%s, DATABASE(), CURRENT_USER(), @@lower_case_table_names",
+    if (!my_run(my, err, "SELECT @@%s, DATABASE(), CURRENT_USER(), @@lower_case_table_names, @@global.binlog_row_image",
                 my->mariadb ? "server_id" : "server_uuid"))
         return false;
     const char *database = my_text(&my->result, 0, 1);
@@ -44,6 +44,7 @@ bool server_read(struct my *my, struct server *server, struct error *err)
     server->account =
         arena_format(arena, "%s@%s", my_quote_name(arena, user), my_quote_name(arena, sign ? sign + 1 : "%"));
     server->folds_names = my_number(&my->result, 0, 3);
+    server->omits_defaults = !text_starts_with(my_text(&my->result, 0, 4), "FULL");
     if (my->mariadb || my->version < 90600)
         return true;
     if (!my_run(my, err, "SHOW GLOBAL VARIABLES LIKE 'innodb_native_foreign_keys'"))

@@ -11,6 +11,7 @@ struct server {
     const char *account;  /* as GRANT takes it */
     bool folds_names;     /* table names are compared without case */
     bool logs_cascades;
+    bool omits_defaults; /* from the inserts of every session that does not choose otherwise */
     struct arena arena;
 };
 

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "base/words.h"
+#include "source/mysql/defaults.h"
 
 static const char *text_at(const json_t *json, const char *key, struct arena *arena)
 {
@@ -59,12 +60,15 @@ bool my_state_parse(const struct schema *table, struct table_state *state, struc
             ok =
                 ok && link->natives[k].charset && (!link_is_from(link, table) || link->columns[k] < table->field_count);
     }
+    if (ok && json_object_get(json, "defaults"))
+        state->defaults = defaults_from_json(json_object_get(json, "defaults"), table, state->columns);
     json_decref(json);
     return ok || error_set(err, ERROR_STALE, "its stored description cannot be used");
 }
 
 void my_state_free(struct table_state *state)
 {
+    batch_destroy(state->defaults);
     arena_free(&state->arena);
 }
 

@@ -1,6 +1,7 @@
 /* What the driver keeps in a schema's `driver_state`. Two descriptions of an unchanged table have the same text. */
 #pragma once
 
+#include "model/batch.h"
 #include "model/reference.h"
 #include "source/mysql/native.h"
 #include "source/mysql/statement.h"
@@ -25,6 +26,7 @@ struct table_state {
     uint32_t row_end;      /* in a table that keeps its history, the logged column that ends a version; else 0 */
     struct link *links;
     size_t link_count;
+    struct batch *defaults; /* see defaults.h; or NULL */
     struct arena arena;
 };
 

@@ -251,8 +251,15 @@ static enum clause_kind read_clause(struct parser *self, struct clause *clause)
     }
     if (accept(self, "truncate|discard|import|repair"))
         return CLAUSE_MOVE_ROWS;
+    /* New ranges must cover the old ones, but new lists can leave out values, whose rows then go. */
+    if (accept(self, "reorganize partition")) {
+        bool by_range = false;
+        for (; self->lexer.token.kind != TOKEN_END; lexer_advance(&self->lexer))
+            by_range |= accept(self, "values less than");
+        return by_range ? CLAUSE_OPTION : CLAUSE_MOVE_ROWS;
+    }
     /* These keep every row, or fail. Nothing can follow them. */
-    if (accept(self, "analyze|check|optimize|rebuild|coalesce|reorganize partition") || accept(self, "partition by")) {
+    if (accept(self, "analyze|check|optimize|rebuild|coalesce partition") || accept(self, "partition by")) {
         while (self->lexer.token.kind != TOKEN_END)
             lexer_advance(&self->lexer);
         return CLAUSE_OPTION;

@@ -86,6 +86,7 @@ bool table_map_parse(struct table_map *map, struct bytes description, bool maria
     struct cursor in = cursor_over(description);
     struct bytes types = my_read_counted(&in);
     struct cursor meta = cursor_over(my_read_counted(&in));
+    map->expands = false;
     map->columns.count = map->json_count = map->unknown_sizes = 0;
     if (in.failed || types.size > MOST_COLUMNS)
         return false;
@@ -96,6 +97,8 @@ bool table_map_parse(struct table_map *map, struct bytes description, bool maria
             return true;
         }
         map->json_count += column.type == MY_JSON;
+        map->expands |=
+            column.type == MY_BLOB_COMPRESSED || column.type == MY_VARCHAR_COMPRESSED || column.type == MY_SET;
         map->unknown_sizes += column.size_unknown;
         ARRAY_PUSH(map->columns, column);
     }

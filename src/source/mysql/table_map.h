@@ -15,6 +15,7 @@ struct logged_column {
 struct table_map {
     ARRAY(struct logged_column) columns;
     uint32_t json_count;
+    bool expands;           /* a value can be far larger than its bytes in the log */
     uint32_t unknown_sizes; /* rows cannot be cut unless this is 0 */
 };
 
@@ -27,7 +28,8 @@ enum image_state {
     IMAGE_VALUE,
     IMAGE_NULL,
     IMAGE_MISSING,
-    IMAGE_EDITS, /* to the JSON in the old row */
+    IMAGE_DEFAULT, /* missing from an insert, and known */
+    IMAGE_EDITS,   /* to the JSON in the old row */
 };
 
 struct image_cell {

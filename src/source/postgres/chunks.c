@@ -1,7 +1,6 @@
 #include "source/postgres/chunks.h"
 
-/* Below this, a second session would cost more than it saves. */
-#define SHARED_BYTES (16 * MIB)
+#include "source/sql/ranges.h"
 
 enum {
     RELATION,
@@ -54,9 +53,7 @@ static void split(const PGresult *leaves, uint64_t chunk_bytes, unsigned session
         plan->estimated_rows += pg_number(leaves, i, ROWS);
     }
     uint64_t bytes = all_pages * (uint64_t)pg_number(leaves, 0, PAGE_SIZE);
-    uint64_t wanted = (bytes + chunk_bytes - 1) / chunk_bytes;
-    if (bytes > SHARED_BYTES)
-        wanted = (wanted + sessions - 1) / sessions * sessions;
+    uint64_t wanted = ranges_wanted(bytes, chunk_bytes, sessions);
 
     for (int i = 0; i < PQntuples(leaves); i++) {
         uint64_t pages = (uint64_t)pg_number(leaves, i, PAGES);

@@ -83,6 +83,8 @@ static void test_statements_give_their_clauses(void **state)
         {"alter table t alter x set default (1 + 2), alter index i invisible", "default d.t x; option d.t"},
         {"alter table t exchange partition p with table o.u without validation", "move d.t o.u"},
         {"alter table t convert table u to partition p values in (1, 2)", "move d.t d.u"},
+        {"alter table t reorganize partition a, b into (partition c values in (1))", "move d.t"},
+        {"alter table t reorganize partition a into (partition c values less than (9))", "option d.t"},
         {"alter table t truncate partition all", "move d.t"},
         {"alter table t add partition (partition p values less than (5))", "option d.t"},
         {"-- x\n# y\n/* drop table u */ alter/**/table t/*!50100 drop x*/", "-column d.t x"},

@@ -160,19 +160,21 @@ void file_set_drop_all(struct file_set *set)
 
 bool lake_file_kill_row(struct lake_file *file, uint32_t row)
 {
-    if (!file->dead)
-        file->dead = roaring_bitmap_create();
-    if (!roaring_bitmap_add_checked(file->dead, row))
+    if (file->dead && roaring_bitmap_contains(file->dead, row))
         return false;
     if (!file->newly_dead)
         file->newly_dead = roaring_bitmap_create();
-    roaring_bitmap_add(file->newly_dead, row);
-    return true;
+    return roaring_bitmap_add_checked(file->newly_dead, row);
+}
+
+static int64_t rows_in(const roaring_bitmap_t *bitmap)
+{
+    return bitmap ? (int64_t)roaring_bitmap_get_cardinality(bitmap) : 0;
 }
 
 int64_t lake_file_live_rows(const struct lake_file *file)
 {
-    return file->data->rows - (file->dead ? (int64_t)roaring_bitmap_get_cardinality(file->dead) : 0);
+    return file->data->rows - rows_in(file->dead) - rows_in(file->newly_dead);
 }
 
 int64_t file_set_live_rows(const struct file_set *set)
@@ -207,8 +209,12 @@ bool file_set_seal(struct file_set *set, struct error *err)
         struct lake_file *file = set->files.items[i];
         if (!file->committed)
             ARRAY_PUSH(set->change.added, data_file_retain(file->data));
-        if (file->newly_dead)
-            ARRAY_PUSH(parts, (struct delete_part){file, file->newly_dead});
+        if (!file->newly_dead)
+            continue;
+        if (!file->dead)
+            file->dead = roaring_bitmap_create();
+        roaring_bitmap_or_inplace(file->dead, file->newly_dead);
+        ARRAY_PUSH(parts, (struct delete_part){file, file->newly_dead});
         file->newly_dead = NULL;
     }
     set->sealed = !parts.count || file_set_write_deletes(set, parts.items, parts.count, err);

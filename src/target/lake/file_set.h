@@ -5,8 +5,8 @@
 
 struct lake_file {
     const struct data_file *data;
-    roaring_bitmap_t *dead;           /* every deleted row, or NULL */
-    roaring_bitmap_t *newly_dead;     /* those that no delete file has yet, or NULL */
+    roaring_bitmap_t *dead;           /* the rows that delete files name, or NULL */
+    roaring_bitmap_t *newly_dead;     /* the rows deleted since, or NULL */
     struct lake_deletes *own_deletes; /* the delete file that is for this file alone, or NULL */
     bool committed;
     bool staged;  /* a task's record may name it, so only a commit can make it garbage */

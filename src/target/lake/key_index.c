@@ -7,6 +7,7 @@
 
 #define MAX_RUNS 8
 #define PROBE_GROUP 32
+#define STEPS_PER_PROBE 4 /* about what one costs */
 #define MERGE_GROUP 256
 #define REBUILD_ROWS (1U << 20)
 
@@ -300,10 +301,11 @@ bool key_index_prepare(struct key_index *index, const struct key_cache *cache, s
 
 /* ---- Probing ---- */
 
-static void kill_in_run(const struct index_run *entry, struct key_entry *key, uint64_t guess, struct stored_row *found)
+/* `at` is the first entry that is not below the key. */
+static void kill_in_run(const struct index_run *entry, struct key_entry *key, uint64_t at, struct stored_row *found)
 {
     const struct key_run *run = entry->run;
-    for (uint64_t at = key_run_seek(run, key->high, guess); key->row && at < run->count; at++) {
+    for (; key->row && at < run->count; at++) {
         struct key_entry hit = key_run_entry(run, at);
         if (hit.high != key->high)
             break;
@@ -316,19 +318,39 @@ static void kill_in_run(const struct index_run *entry, struct key_entry *key, ui
     }
 }
 
+static void probe_run(const struct index_run *entry, struct key_entry *keys, size_t count, struct stored_row *found)
+{
+    const struct key_run *run = entry->run;
+    for (size_t first = 0; first < count; first += PROBE_GROUP) {
+        size_t size = MIN(count - first, PROBE_GROUP);
+        uint64_t guesses[PROBE_GROUP];
+        for (size_t k = 0; k < size; k++) {
+            guesses[k] = key_run_guess(run, keys[first + k].high);
+            __builtin_prefetch(run->entries + guesses[k] * run->stride);
+        }
+        for (size_t k = first; k < first + size; k++)
+            kill_in_run(entry, &keys[k], key_run_seek(run, keys[k].high, guesses[k - first]), found ? &found[k] : NULL);
+    }
+}
+
+/* Walks both lists side by side, with no branch but for a match. */
+static void walk_run(const struct index_run *entry, struct key_entry *keys, size_t count, struct stored_row *found)
+{
+    const struct key_run run = *entry->run;
+    for (uint64_t at = 0, k = 0; at < run.count && k < count;) {
+        uint64_t stored = load_le64(run.entries + at * run.stride);
+        uint64_t wanted = keys[k].high;
+        if (UNLIKELY(stored == wanted))
+            kill_in_run(entry, &keys[k], at, found ? &found[k] : NULL);
+        at += stored < wanted;
+        k += stored >= wanted;
+    }
+}
+
 void key_index_kill(struct key_index *index, struct key_entry *keys, size_t count, struct stored_row *found)
 {
     for (size_t i = 0; i < index->runs.count; i++) {
         const struct index_run *entry = &index->runs.items[i];
-        for (size_t first = 0; first < count; first += PROBE_GROUP) {
-            size_t size = MIN(count - first, PROBE_GROUP);
-            uint64_t guesses[PROBE_GROUP];
-            for (size_t k = 0; k < size; k++) {
-                guesses[k] = key_run_guess(entry->run, keys[first + k].high);
-                __builtin_prefetch(entry->run->entries + guesses[k] * entry->run->stride);
-            }
-            for (size_t k = 0; k < size; k++)
-                kill_in_run(entry, &keys[first + k], guesses[k], found ? &found[first + k] : NULL);
-        }
+        (entry->run->count < count * STEPS_PER_PROBE ? walk_run : probe_run)(entry, keys, count, found);
     }
 }

@@ -49,7 +49,7 @@ static bool run_sync(const struct task *task, const struct arguments *arguments,
         log_info("task %s: %s to %s", task->name, task->source_url, task->target_url);
         ok = engine_run(watcher.engine, err);
         watcher.dismissed = true;
-        pthread_kill(thread, SIGTERM);
+        pthread_kill(thread, SIGINT);
         pthread_join(thread, NULL);
     }
     progress_view_end(&view);

@@ -43,7 +43,7 @@ static void print_digits(struct buffer *out, int128 value, unsigned scale, unsig
     for (unsigned digits = 0; rest || digits < least_digits; digits++) {
         if (scale && digits == scale)
             *--at = '.';
-        uint128 tens = rest >> 64 ? rest / 10 : (uint64_t)rest / 10; /* the wide division is a slow call */
+        uint128 tens = rest > UINT64_MAX ? rest / 10 : (uint64_t)rest / 10; /* the wide division is a slow call */
         *--at = (char)('0' + (int)(rest - tens * 10));
         rest = tens;
     }

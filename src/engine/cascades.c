@@ -12,6 +12,7 @@ static uint32_t join(struct run *run, struct table *table)
 {
     if (!table->cascading) {
         ARRAY_PUSH(run->cascades.tags, table->tag);
+        ARRAY_PUSH(run->cascades.first_changes, run->cascades.changes.count);
         table->cascading = (uint32_t)run->cascades.tags.count;
     }
     return table->cascading - 1;
@@ -50,14 +51,16 @@ static bool is_noted(const struct run *run, const struct reach *reach)
 
 bool cascades_take(struct run *run, struct event *event, struct error *err)
 {
+    /* Any of the event's changes may reach any of its tables. */
+    for (size_t i = 0; i < event->reaches.count; i++)
+        if (table_of_tag(run, event->reaches.items[i].tag))
+            join(run, table_of_tag(run, event->reaches.items[i].tag));
     for (struct reach *reach = event->reaches.items; reach < event->reaches.items + event->reaches.count; reach++) {
         struct table *table = table_of_tag(run, reach->tag);
-        if (table && reach->parents) {
+        if (table && reach->parents)
             add_reach(run, table, reach);
-        } else if (table && !is_noted(run, reach)) {
-            join(run, table);
+        else if (table && !is_noted(run, reach))
             ARRAY_PUSH(run->cascades.passages, *reach);
-        }
     }
     if (!run->uncommitted_since_us)
         run->uncommitted_since_us = clock_wall_us();
@@ -80,6 +83,7 @@ void cascades_clear(struct run *run)
     for (size_t i = 0; i < waiting->changes.count; i++)
         batch_destroy(waiting->changes.items[i].batch);
     free(waiting->tags.items);
+    free(waiting->first_changes.items);
     free(waiting->changes.items);
     free(waiting->passages.items);
     *waiting = (struct cascades){0};
@@ -226,6 +230,7 @@ static bool settle(struct run *run, const struct table *replayed, struct error *
     for (size_t i = 0; i < count; i++) {
         const struct table *table = table_at(&self, i);
         self.members[i].schema = table ? schema_retain(table->followed) : schema_create("", "", 0);
+        self.members[i].first_change = run->cascades.first_changes.items[i];
         if (table)
             self.members[i].references = run->source->references(table->followed, &self.arena);
         if (!run->target->read)

@@ -77,6 +77,7 @@ typedef ARRAY(struct table *) table_list;
 /* See cascades.h. */
 struct cascades {
     ARRAY(uint64_t) tags;
+    ARRAY(size_t) first_changes; /* for each tag */
     cascade_changes changes;
     reach_list passages; /* through other tables */
     size_t bytes;

@@ -58,6 +58,7 @@ struct cascade {
     ARRAY(struct bucket *) buckets;
     cascade_changes output;
     ARRAY(struct batch *) made;
+    size_t change; /* the one being taken */
     uint64_t transaction;
     struct buffer spelling;
     struct arena arena, run_arena;
@@ -455,7 +456,7 @@ static void follow_parent(struct cascade *self, struct side *side, struct tuple 
     const struct reference *reference = side->reference;
     enum reference_action action = new.batch ? reference->on_update : reference->on_delete;
     bool moves = new.batch &&action == REFERENCE_CASCADE;
-    if (!action ||
+    if (!action || self->change < member->table->first_change ||
         (side->usable && (has_null(old, reference->count) || (new.batch && !differs(old, new, reference->count)))))
         return;
     if (!side->usable || depth > DEEPEST)
@@ -547,9 +548,9 @@ const cascade_changes *cascade_run(struct cascade *self, const cascade_changes *
         while (member->alive.size < member->stored && !member->table->refusal)
             index_row(self, member);
     }
-    for (size_t i = 0; i < changes->count; i++)
-        if (!self->members[changes->items[i].table].table->refusal)
-            take_change(self, changes->items[i]);
+    for (self->change = 0; self->change < changes->count; self->change++)
+        if (!self->members[changes->items[self->change].table].table->refusal)
+            take_change(self, changes->items[self->change]);
 
     bool lacking = false;
     for (struct member *member = self->members; member < self->members + self->count; member++) {

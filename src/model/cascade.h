@@ -13,7 +13,8 @@
 struct cascade_table {
     const struct schema *schema;
     struct references references;
-    bool holds; /* its rows are not at hand, so what reaches it is passed on as CASCADE_PARENTS */
+    size_t first_change; /* earlier ones are from before the table was followed, or cannot reach it */
+    bool holds;          /* its rows are not at hand, so what reaches it is passed on as CASCADE_PARENTS */
     /*
      * Its rows are just as the log had them. Rows that may be newer can be deleted or set to NULL, as their later
      * changes mend any mistake. They cannot follow a parent to a new key, which may be one that they have since left.
@@ -43,11 +44,11 @@ struct cascade;
 
 /* Borrows `tables`. The caller may update `exact` and `refusal` between runs. */
 struct cascade *cascade_create(struct cascade_table *tables, size_t count, size_t memory_limit);
-void cascade_destroy(struct cascade *cascade);
+void cascade_destroy(struct cascade *self);
 
 /* Gives the changes with their cascades, valid until the next call; or NULL if rows must be loaded first. */
-const cascade_changes *cascade_run(struct cascade *cascade, const cascade_changes *changes);
+const cascade_changes *cascade_run(struct cascade *self, const cascade_changes *changes);
 /* The fields of the table that a load needs, or none if it needs no load. */
-const uint32_t *cascade_lacks(const struct cascade *cascade, size_t table, uint32_t *count);
+const uint32_t *cascade_lacks(const struct cascade *self, size_t table, uint32_t *count);
 /* Takes those fields of all the rows that were stored before the changes, a batch at a time. */
-void cascade_load(struct cascade *cascade, size_t table, const struct batch *batch);
+void cascade_load(struct cascade *self, size_t table, const struct batch *batch);

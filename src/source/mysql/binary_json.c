@@ -48,7 +48,7 @@ struct node {
 struct printer {
     struct buffer *out;
     size_t limit;
-    bool bare_doubles;
+    unsigned version;
 };
 
 static bool is_object(const struct node *node)
@@ -166,7 +166,7 @@ static bool print_double(const struct printer *printer, double value)
     else if (point < count)
         buffer_printf(out, "%.*s.%.*s", point, digits, count - point, digits + point);
     else
-        buffer_printf(out, "%.*s%.*s%s", count, digits, point - count, zeros, printer->bare_doubles ? "" : ".0");
+        buffer_printf(out, "%.*s%.*s%s", count, digits, point - count, zeros, printer->version < 80000 ? "" : ".0");
     return true;
 }
 
@@ -195,8 +195,9 @@ static void print_moment(struct buffer *out, uint8_t type, uint64_t packed)
 }
 
 /* A value of an SQL type that JSON lacks. */
-static bool print_opaque(struct buffer *out, uint8_t type, struct bytes data)
+static bool print_opaque(const struct printer *printer, uint8_t type, struct bytes data)
 {
+    struct buffer *out = printer->out;
     struct cursor in = cursor_over(data);
     if (type == MY_DECIMAL) {
         unsigned precision = cursor_u8(&in);
@@ -207,7 +208,7 @@ static bool print_opaque(struct buffer *out, uint8_t type, struct bytes data)
         packed_decimal_print(out, in.at, precision, scale);
     } else if (type == MY_DATE || type == MY_TIME || type == MY_DATETIME || type == MY_TIMESTAMP) {
         print_moment(out, type, cursor_le64(&in));
-    } else if (type == MY_VAR_STRING) {
+    } else if (type == MY_VAR_STRING && printer->version >= 80000) {
         print_string(out, data);
     } else {
         print_base64(out, type, data);
@@ -240,7 +241,7 @@ static bool print_scalar(const struct printer *printer, const struct node *node)
         print_string(out, cursor_bytes(&in, cursor_varint(&in)));
     } else {
         uint8_t type = cursor_u8(&in);
-        return node->type == OPAQUE && print_opaque(out, type, cursor_bytes(&in, cursor_varint(&in))) && !in.failed;
+        return node->type == OPAQUE && print_opaque(printer, type, cursor_bytes(&in, cursor_varint(&in))) && !in.failed;
     }
     return !in.failed;
 }
@@ -367,7 +368,7 @@ static bool apply_edit(struct node *node, enum edit edit, struct cursor path, st
     return true;
 }
 
-bool binary_json_print(struct buffer *out, struct bytes document, struct bytes edits, bool bare_doubles)
+bool binary_json_print(struct buffer *out, struct bytes document, struct bytes edits, unsigned version)
 {
     struct node root = node_of(document);
     struct arena arena = {0};
@@ -378,7 +379,7 @@ bool binary_json_print(struct buffer *out, struct bytes document, struct bytes e
         struct node value = node_of(edit == EDIT_REMOVE ? bytes_of("", 0) : my_read_counted(&in));
         ok = !in.failed && edit <= EDIT_REMOVE && apply_edit(&root, edit, cursor_over(path), value, &arena);
     }
-    struct printer printer = {out, out->size + MOST_GROWTH * (document.size + edits.size), bare_doubles};
+    struct printer printer = {out, out->size + MOST_GROWTH * (document.size + edits.size), version};
     ok = ok && print_node(&printer, &root, 0);
     free_members(&root);
     arena_free(&arena);

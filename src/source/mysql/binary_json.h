@@ -5,6 +5,7 @@
 
 /*
  * Appends `document` as it is after `edits`, the list that a partial update logs, which may be empty. Returns false,
- * with some of it appended, if either is malformed or they do not fit. MySQL 5.7 prints `bare_doubles`: 1 for 1.0.
+ * with some of it appended, if either is malformed or they do not fit. `version` is the server's, as 5.7 prints some
+ * values otherwise.
  */
-bool binary_json_print(struct buffer *out, struct bytes document, struct bytes edits, bool bare_doubles);
+bool binary_json_print(struct buffer *out, struct bytes document, struct bytes edits, unsigned version);

@@ -67,7 +67,7 @@ static bool put_values(struct followed_set *set, const struct table_map *map, st
             return false;
     }
     batch_add_row(dependent->parents, op, set->transaction.place);
-    log_value_put_row(dependent->parents, link->natives, layout, cells, NULL, false);
+    log_value_put_row(dependent->parents, link->natives, layout, cells, NULL, set->server.version);
     return !dependent->parents->bad.count && !dependent->parents->stand_ins;
 }
 
@@ -133,8 +133,6 @@ static void descend(struct descent *self, const struct link *link, bool updates)
             followed_find(self->set, bytes_of_text(link->child.space), bytes_of_text(link->child.name));
         if (!middle || !followed_is_live(self->set, middle->followed))
             give_up(self->set, self->dependent, "through a table that is not followed");
-        else if (middle->followed == table && !table->schema->key_count)
-            give_up(self->set, self->dependent, "and it has no key");
         else
             ARRAY_PUSH(*self->reaches, (struct reach){table->tag, .through = middle->followed->tag});
         descend(self, next, updates);
@@ -171,4 +169,13 @@ void cascades_end(struct followed_set *set, struct watched *parent, bool updates
     }
     if (event.reaches.count)
         ARRAY_PUSH(set->events, event);
+}
+
+/* Deletes by key end the same in any order. */
+bool cascades_interleave(const struct watched *parent, bool updates)
+{
+    for (size_t i = 0; i < parent->dependents.count; i++)
+        if (parent->dependents.items[i].table == parent->followed)
+            return updates || !parent->followed->schema->key_count;
+    return false;
 }

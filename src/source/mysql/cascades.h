@@ -13,3 +13,5 @@ void cascades_take_row(struct followed_set *set, struct watched *parent, const s
                        const struct image_cell *new);
 /* Queues one EVENT_CASCADE, after the waiting rows of every table that it may reach. */
 void cascades_end(struct followed_set *set, struct watched *parent, bool updates);
+/* Whether cascades come back to the table in a way that needs cascades_end after each of its rows. */
+bool cascades_interleave(const struct watched *parent, bool updates);

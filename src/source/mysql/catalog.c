@@ -21,6 +21,11 @@ static struct catalog_table *by_name(struct catalog *catalog, struct table_name 
     return found;
 }
 
+const struct catalog_table *my_catalog_find(struct catalog *catalog, struct table_name name)
+{
+    return by_name(catalog, name, NULL);
+}
+
 uint32_t my_catalog_column(const struct catalog_table *table, const char *name)
 {
     uint32_t place = 0;

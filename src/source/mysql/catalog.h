@@ -49,6 +49,8 @@ struct catalog {
 
 /* Adds one table, the tables of one database if `which` has no name, or all user tables if it has no space either. */
 bool my_catalog_read(struct my *my, struct table_name which, struct catalog *catalog, struct error *err);
+/* NULL unless the catalog has it. */
+const struct catalog_table *my_catalog_find(struct catalog *catalog, struct table_name name);
 /* Reads the table unless the catalog has it. `*table` is NULL if it does not exist for this user. */
 bool my_catalog_need(struct my *my, struct table_name name, struct catalog *catalog, struct catalog_table **table,
                      struct error *err);

@@ -118,8 +118,7 @@ static void put_row(const struct writer *writer, enum op op, const struct image_
         cells = writer->key_only;
     }
     batch_add_row(table->batch, op, writer->set->transaction.place);
-    log_value_put_row(table->batch, table->state.columns, writer->layout, cells, old,
-                      writer->set->server.version < 80000);
+    log_value_put_row(table->batch, table->state.columns, writer->layout, cells, old, writer->set->server.version);
     if (op_removes(op))
         table->batch->stand_ins = stand_ins;
     for (uint32_t i = 0; UNLIKELY(!writer->whole && table->state.defaults) && i < schema->field_count; i++) {
@@ -154,6 +153,17 @@ static void forget_doubtful_labels(const struct followed *table, struct image_ce
     }
 }
 
+/* MariaDB logs a REPLACE as an update, and leaves out the columns that it resets. It gives the key, as few updates do.
+ */
+static bool may_be_replacement(const struct writer *writer, const struct image_cell *new)
+{
+    const struct schema *schema = writer->table->schema;
+    bool gives_key = !schema->key_count;
+    for (uint32_t i = 0; i < schema->key_count; i++)
+        gives_key |= new[schema->key[i]].state != IMAGE_MISSING;
+    return gives_key && writer->set->server.mariadb;
+}
+
 /*
  * Takes unchanged cells from the old row. Returns whether each that is still missing is known to be unchanged. MariaDB
  * also leaves out a virtual column that has changed.
@@ -162,19 +172,21 @@ static bool complete(const struct writer *writer, const struct image_cell *old, 
 {
     const struct followed *table = writer->table;
     const struct batch *defaults = table->state.defaults;
+    bool keeps = old && !may_be_replacement(writer, new);
     bool told = true;
     for (uint32_t i = 0; i < table->schema->field_count; i++) {
         const struct native *native = &table->state.columns[i];
         struct image_cell *cell = &new[i];
         bool lost = false;
-        if (cell->state == IMAGE_MISSING && old && !(native->generated && writer->set->server.mariadb))
+        if (cell->state == IMAGE_MISSING && old &&
+            (table->schema->fields[i].required || (keeps && !(native->generated && writer->set->server.mariadb))))
             *cell = old[i];
         else if (cell->state == IMAGE_MISSING && !old && defaults && defaults->columns[i].cells[0] != CELL_ABSENT)
             cell->state = IMAGE_DEFAULT;
         else if (cell->state == IMAGE_MISSING)
             lost = true;
         else if (cell->state == IMAGE_EDITS)
-            lost = old[i].state != IMAGE_VALUE;
+            lost = !old || old[i].state != IMAGE_VALUE;
         if (lost ||
             (native->has_doubtful_labels && cell->state == IMAGE_VALUE && log_value_lacks_label(native, cell))) {
             cell->state = IMAGE_MISSING;
@@ -279,6 +291,7 @@ static bool read_images(struct changes *changes, struct rows *rows)
     struct image_cell *old = rows->has_old ? changes->cells : NULL;
     struct image_cell *new = rows->has_new ? changes->cells + changes->room : NULL;
     struct cursor *in = &rows->images;
+    bool interleaves = rows->cascades && cascades_interleave(rows->watched, rows->has_new);
     /* An insert of nothing but defaults can have no bytes at all. */
     if (writer.table && !rows->old_shape.count && !rows->new_shape.count)
         followed_give_up(changes->set, writer.table, "the log leaves out every value of a changed row");
@@ -295,6 +308,8 @@ static bool read_images(struct changes *changes, struct rows *rows)
         /* Short values still take their slots. */
         if (writer.table && !writer.table->dropped)
             write_change(&writer, old, new, MAX((size_t)(in->at - start), 4 * map->columns.count));
+        if (interleaves)
+            cascades_end(changes->set, rows->watched, rows->has_new);
     }
     return true;
 }

@@ -8,6 +8,7 @@
 #include "source/mysql/describe.h"
 #include "source/mysql/result_rows.h"
 #include "source/mysql/snapshot.h"
+#include "source/mysql/spool.h"
 
 /* Well within the smallest max_allowed_packet and the memory that the range optimizer may use. */
 #define FETCH_BYTES (128 * KIB)
@@ -19,6 +20,7 @@ struct copying {
     const struct schema *table;
     struct sink sink;
     const char *opening, *closing; /* statements, or NULL */
+    struct snapshot *snapshot;     /* or NULL */
     struct table_state state;
     bool must_stay_usable;
     bool usable;
@@ -36,21 +38,45 @@ static bool check_types(const struct copying *self, const struct my_rows *rows, 
     return same || error_set(err, ERROR_STALE, "the table's columns changed during the copy");
 }
 
+/* No packets mean the end. */
+static bool take_rows(struct copying *self, const struct bytes *packets, size_t count, struct batch *batch,
+                      struct error *err)
+{
+    if (!result_rows_decode(batch, self->state.columns, packets, count))
+        return error_set(err, ERROR_FAILED, "MySQL sent a malformed row");
+    if (!batch->rows || (count && batch->rows < BATCH_ROWS && batch_memory(batch) < BATCH_BYTES))
+        return true;
+    bool ok = self->sink.put(self->sink.self, batch, err);
+    batch_clear(batch);
+    return ok;
+}
+
 static bool receive(struct copying *self, struct my_rows *rows, struct batch *batch, struct error *err)
 {
     struct bytes packets[RESULT_ROWS_AT_ONCE];
     for (size_t count = 1; count;) {
         if (!my_rows_read(self->my, rows, packets, MIN(COUNT_OF(packets), BATCH_ROWS - batch->rows), &count, err))
             return my_session_table_failed(self->my, err);
-        if (!result_rows_decode(batch, self->state.columns, packets, count))
-            return error_set(err, ERROR_FAILED, "MySQL sent a malformed row");
-        if (batch->rows && (!count || batch->rows == BATCH_ROWS || batch_memory(batch) >= BATCH_BYTES)) {
-            if (!self->sink.put(self->sink.self, batch, err))
-                return false;
-            batch_clear(batch);
-        }
+        if (!take_rows(self, packets, count, batch, err))
+            return false;
     }
     return true;
+}
+
+/* Writers wait while a table without transactions is read, so that must not go at the target's pace. */
+static bool receive_at_once(struct copying *self, struct my_rows *rows, struct batch *batch, struct error *err)
+{
+    struct spool spool = {0};
+    struct bytes packet;
+    bool ok = true;
+    for (size_t count = 1; ok && count;)
+        ok = (my_rows_read(self->my, rows, &packet, 1, &count, err) || my_session_table_failed(self->my, err)) &&
+             (!count || spool_add(&spool, packet, err));
+    ok = ok && (!self->snapshot || snapshot_end_reading(self->source, self->snapshot, self->table, err));
+    for (packet.size = 1; ok && packet.size;)
+        ok = spool_next(&spool, &packet, err) && take_rows(self, &packet, packet.size > 0, batch, err);
+    spool_free(&spool);
+    return ok;
 }
 
 /* The session's latch may be what ended the scan, so the server is told without it. */
@@ -69,7 +95,8 @@ static bool run_query(struct copying *self, struct error *err)
     struct my_rows rows = {0};
     struct batch *batch = batch_create(self->table);
     bool ok = (my_rows_open(self->my, buffer_text(&self->sql), &rows, err) || my_session_table_failed(self->my, err)) &&
-              check_types(self, &rows, err) && receive(self, &rows, batch, err);
+              check_types(self, &rows, err) &&
+              (my_state_is_transactional(&self->state) ? receive : receive_at_once)(self, &rows, batch, err);
     if (rows.flowing && self->must_stay_usable) {
         if (self->my != &self->source->my)
             stop_query(self);
@@ -131,6 +158,7 @@ bool my_copy_scan(struct source *source, const struct schema *table, const char 
     if (text && !snapshot_borrow(text, source->my.cancel, &snapshot, &self.my, err))
         return false;
     if (snapshot) {
+        self.snapshot = snapshot;
         self.must_stay_usable = snapshot_is_shared(snapshot);
         self.opening = self.must_stay_usable ? "SAVEPOINT reading" : NULL;
         self.closing = self.must_stay_usable ? "ROLLBACK TO reading" : NULL;
@@ -138,9 +166,7 @@ bool my_copy_scan(struct source *source, const struct schema *table, const char 
     bool ok = begin(&self, err);
     if (ok) {
         start_query(&self);
-        ok = my_chunk_condition(table, &self.state, chunk, &self.sql, err) && run_query(&self, err) &&
-             (!snapshot || my_state_is_transactional(&self.state) ||
-              snapshot_check_unwritten(source, snapshot, table, err));
+        ok = my_chunk_condition(table, &self.state, chunk, &self.sql, err) && run_query(&self, err);
     }
     ok = finish(&self, ok, err);
     if (snapshot)
@@ -155,8 +181,8 @@ static void append_literal(struct copying *self, const struct native *native, co
     struct buffer *sql = &self->sql;
     struct bytes bytes = column_bytes(column, row);
     if (native->kind == NATIVE_FLOAT) {
-        float narrow;
-        double wide;
+        float narrow = 0;
+        double wide = 0;
         memcpy(bytes.size == sizeof narrow ? (void *)&narrow : (void *)&wide, bytes.data, bytes.size);
         buffer_printf(sql, "%.17e", bytes.size == sizeof narrow ? narrow : wide);
     } else if (native->kind == NATIVE_DATE || native->kind == NATIVE_DATETIME || native->kind == NATIVE_TIMESTAMP) {

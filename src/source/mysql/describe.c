@@ -1,26 +1,42 @@
 #include "source/mysql/describe.h"
 
+#include "base/log.h"
 #include "base/words.h"
 #include "db/mysql/quote.h"
 #include "source/mysql/defaults.h"
 #include "source/mysql/links.h"
 
+#define TIME_DIGITS 14
 /* Their rows live elsewhere, and change without a word in this server's log. */
 #define UNLOGGED_ENGINES "blackhole|federated|mrg_myisam|connect|spider|sphinx|oqgraph"
 
-static bool ends_with(const char *text, const char *suffix)
+/* gh-ost and pt-online-schema-change name their tables _t_gho, __t_new or _t_20260131090000_del beside t. */
+static bool is_work_table(struct catalog *catalog, struct table_name table)
 {
-    return strlen(text) > strlen(suffix) && text_equal(text + strlen(text) - strlen(suffix), suffix);
+    const char *suffix = strrchr(table.name, '_');
+    if (*table.name != '_' || !words_find("_gho|_ghc|_ghk|_del|_new|_old", bytes_of_text(suffix)).size)
+        return false;
+    char *base = arena_copy(&catalog->arena, bytes_of(table.name, (size_t)(suffix - table.name)));
+    char *time = strrchr(base, '_');
+    if (time && strlen(time + 1) == TIME_DIGITS && strspn(time + 1, "0123456789") == TIME_DIGITS)
+        *time = 0;
+    while (*base++ == '_')
+        if (my_catalog_find(catalog, (struct table_name){table.space, base}))
+            return true;
+    return false;
 }
 
-/* What gh-ost and pt-online-schema-change make beside the table that they alter, and the server's own leftovers. */
-static bool is_work_table(const char *name)
+static bool is_wanted(struct source *source, struct catalog *catalog, struct table_name table, struct selector selector)
 {
-    static const char *const suffixes[] = {"_gho", "_ghc", "_ghk", "_del", "_new", "_old"};
-    for (size_t i = 0; *name == '_' && i < COUNT_OF(suffixes); i++)
-        if (ends_with(name + 1, suffixes[i]))
-            return true;
-    return text_starts_with(name, "#sql");
+    if (text_starts_with(table.name, "#sql") || !selector.selects(selector.self, table.space, table.name))
+        return false;
+    if (!is_work_table(catalog, table))
+        return true;
+    uint64_t identity = my_table_identity(table);
+    if (!map_put(&source->work_tables, MAP_KEY(identity), source))
+        log_info("%s.%s is left out, as it is named like the work table of an online schema change", table.space,
+                 table.name);
+    return false;
 }
 
 static unsigned rank_index(const struct catalog_table *table, const struct catalog_index *index)
@@ -142,8 +158,7 @@ bool my_describe_tables(struct source *source, struct selector selector, schema_
     for (size_t i = 0, count = catalog.tables.count; ok && i < count; i++) {
         struct catalog_table *table = catalog.tables.items[i];
         const struct schema *schema;
-        if (table->columns.count && !is_work_table(table->name.name) &&
-            selector.selects(selector.self, table->name.space, table->name.name) &&
+        if (table->columns.count && is_wanted(source, &catalog, table->name, selector) &&
             (ok = describe(source, &source->my, &catalog, table, &schema, err)))
             ARRAY_PUSH(*tables, schema);
     }

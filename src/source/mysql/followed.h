@@ -64,7 +64,7 @@ struct followed_set {
 };
 
 void followed_set_free(struct followed_set *set);
-void followed_add(struct followed_set *set, const struct schema *table, const char *after, uint64_t tag);
+void followed_add(struct followed_set *set, const struct schema *schema, const char *after, uint64_t tag);
 void followed_remove(struct followed_set *set, const struct schema *table);
 /* NULL if nothing was ever watched under that name. */
 struct watched *followed_find(struct followed_set *set, struct bytes space, struct bytes name);

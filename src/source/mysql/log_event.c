@@ -101,7 +101,7 @@ bool log_query_read(struct log_event *event, struct dialect server, struct log_q
     statement_parse(query->text, space, server, &query->statement);
     query->foreign = !is_utf8(variables.collation) && !is_ascii(query->text);
     uint8_t spaces = cursor_u8(&variables.spaces);
-    query->every_space = spaces == TOO_MANY_SPACES;
+    query->every_space = spaces == TOO_MANY_SPACES || server.mariadb;
     while (query->statement.kind == STATEMENT_WRITE && !query->every_space && spaces--)
         ARRAY_PUSH(query->statement.spaces, cursor_text(&variables.spaces));
     return true;

@@ -102,7 +102,7 @@ struct log_query {
     struct bytes text;
     bool foreign;     /* in a character set whose names, or even quotes, we may misread */
     bool doubtful;    /* it failed halfway, or a temporary table may hide a real one */
-    bool every_space; /* it wrote to more databases than the event can list */
+    bool every_space; /* the event does not list the databases that it wrote to */
     struct buffer inflated;
 };
 

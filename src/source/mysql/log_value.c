@@ -24,7 +24,7 @@ HOT void put_integer(struct column *column, const struct native *native, struct 
     uint64_t bits = value.size == 4   ? load_le32(value.data)
                     : value.size == 8 ? load_le64(value.data)
                                       : my_little_endian(value);
-    unsigned spare = 64 - 8 * (unsigned)value.size;
+    unsigned spare = (64 - 8 * (unsigned)value.size) % 64;
     value_put_number(column, native->is_unsigned ? (int128)bits : (int64_t)(bits << spare) >> spare);
 }
 
@@ -113,9 +113,10 @@ HOT void put_timestamp(struct batch *batch, struct column *column, const struct 
 
 static struct moment read_time(const struct logged_column *layout, struct bytes value)
 {
+    unsigned bytes = (layout->scale + 1U) / 2; /* of the fraction */
     int64_t number;
     if (layout->type == MY_TIME2) /* one signed number, with its top bit inverted, from the hour to the fraction */
-        number = (int64_t)my_big_endian(value) - (INT64_C(1) << (8 * value.size - 1));
+        number = (int64_t)my_big_endian(value) - (INT64_C(1) << (23 + 8 * bytes));
     else if (layout->scale)
         number = (int64_t)my_big_endian(value) - (int64_t)OLD_TIME_ZERO_S * value_powers_of_ten[layout->scale];
     else
@@ -124,7 +125,6 @@ static struct moment read_time(const struct logged_column *layout, struct bytes 
     uint64_t size = (uint64_t)(number < 0 ? -number : number);
     struct moment moment = layout->scale ? time_of_ticks(size, layout->scale) : time_of_digits(size);
     if (layout->type == MY_TIME2) {
-        size_t bytes = value.size - 3;
         moment = packed_time((int64_t)(size >> 8 * bytes << 24));
         moment.microsecond = (uint32_t)(size & ((1U << 8 * bytes) - 1)) * value_powers_of_ten[6 - 2 * bytes];
     }
@@ -240,11 +240,11 @@ static void put_compressed(struct batch *batch, struct column *column, const str
 }
 
 static void put_json(struct batch *batch, struct column *column, struct bytes document, struct bytes edits,
-                     bool bare_doubles)
+                     unsigned version)
 {
     struct buffer *heap = &column->heap;
     size_t start = heap->size;
-    if (binary_json_print(heap, document, edits, bare_doubles) &&
+    if (binary_json_print(heap, document, edits, version) &&
         utf8_valid_prefix(bytes_of(heap->data + start, heap->size - start)) == heap->size - start)
         column_end_value(column);
     else
@@ -270,7 +270,7 @@ static __attribute__((noinline)) void put_rare(struct batch *batch, struct colum
 }
 
 HOT void put_value(struct batch *batch, struct column *column, const struct native *native,
-                   const struct logged_column *layout, struct bytes value, bool bare_doubles)
+                   const struct logged_column *layout, struct bytes value, unsigned version)
 {
     switch (native->kind) {
     case NATIVE_INTEGER:
@@ -302,7 +302,7 @@ HOT void put_value(struct batch *batch, struct column *column, const struct nati
             put_string(batch, column, native, value);
         break;
     case NATIVE_JSON:
-        put_json(batch, column, value, bytes_of("", 0), bare_doubles);
+        put_json(batch, column, value, bytes_of("", 0), version);
         break;
     default:
         put_rare(batch, column, native, layout, value);
@@ -310,14 +310,14 @@ HOT void put_value(struct batch *batch, struct column *column, const struct nati
 }
 
 void log_value_put_row(struct batch *batch, const struct native *natives, const struct logged_column *layout,
-                       const struct image_cell *cells, const struct image_cell *old, bool bare_doubles)
+                       const struct image_cell *cells, const struct image_cell *old, unsigned version)
 {
     struct column *columns = batch->columns;
     for (size_t i = 0, count = batch->schema->field_count; i < count; i++) {
         if (cells[i].state == IMAGE_VALUE)
-            put_value(batch, &columns[i], &natives[i], &layout[i], image_bytes(&cells[i]), bare_doubles);
+            put_value(batch, &columns[i], &natives[i], &layout[i], image_bytes(&cells[i]), version);
         else if (cells[i].state == IMAGE_EDITS)
-            put_json(batch, &columns[i], image_bytes(&old[i]), image_bytes(&cells[i]), bare_doubles);
+            put_json(batch, &columns[i], image_bytes(&old[i]), image_bytes(&cells[i]), version);
         else
             column_put_empty(&columns[i], cells[i].state == IMAGE_NULL ? CELL_NULL : CELL_ABSENT);
     }

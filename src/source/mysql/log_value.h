@@ -9,6 +9,6 @@
  * IMAGE_EDITS. Bytes that are no value give a bad cell.
  */
 void log_value_put_row(struct batch *batch, const struct native *natives, const struct logged_column *layout,
-                       const struct image_cell *cells, const struct image_cell *old, bool bare_doubles);
+                       const struct image_cell *cells, const struct image_cell *old, unsigned version);
 /* Whether the cell of an enum or set needs a label that the catalog does not show. */
 bool log_value_lacks_label(const struct native *native, const struct image_cell *cell);

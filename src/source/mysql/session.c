@@ -25,6 +25,7 @@ void my_session_close(struct source *source)
     if (!source)
         return;
     snapshot_release(source->frozen);
+    map_free(&source->work_tables);
     my_close(&source->my);
     arena_free(&source->server.arena);
     free(source);

@@ -1,6 +1,7 @@
 /* A connection for catalog queries and copies, and its waits for other sessions. */
 #pragma once
 
+#include "base/map.h"
 #include "source/mysql/server.h"
 
 struct source {
@@ -8,6 +9,7 @@ struct source {
     struct my my;
     struct server server;
     struct snapshot *frozen; /* the one that this session made, or NULL */
+    struct map work_tables;  /* that were reported as left out */
 };
 
 /* Gives the failure of a statement on one table its kind and its fix. Returns false. */

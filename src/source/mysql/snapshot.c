@@ -247,15 +247,16 @@ static bool tie_to_log(struct source *source, const struct schema *table, const 
     return true;
 }
 
-bool snapshot_check_unwritten(struct source *source, const struct snapshot *snapshot, const struct schema *table,
-                              struct error *err)
+bool snapshot_end_reading(struct source *source, const struct snapshot *snapshot, const struct schema *table,
+                          struct error *err)
 {
+    if (snapshot->locked)
+        return my_run(snapshot->connections, err, "UNLOCK TABLES");
     struct log_point end = {0};
     bool quiet = true;
-    bool ok =
-        snapshot->shared || snapshot->locked ||
-        (server_log_end(&source->my, &source->server, &end, err) &&
-         is_quiet(&source->my, &snapshot->point, log_point_place(&end), table, &(struct table_state){0}, &quiet, err));
+    bool ok = snapshot->shared || (server_log_end(&source->my, &source->server, &end, err) &&
+                                   is_quiet(&source->my, &snapshot->point, log_point_place(&end), table,
+                                            &(struct table_state){0}, &quiet, err));
     log_point_free(&end);
     return ok && (quiet || error_set(err, ERROR_STALE,
                                      "it has neither a key nor transactions, and changed during its copy. Grant LOCK "

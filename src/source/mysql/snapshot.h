@@ -13,9 +13,9 @@ bool snapshot_borrow(const char *text, const struct latch *cancel, struct snapsh
 void snapshot_return(struct snapshot *snapshot, struct my *my, bool usable);
 /* Whether other tables are read in it too. */
 bool snapshot_is_shared(const struct snapshot *snapshot);
-/* Call after scanning a table without transactions. Fails with ERROR_STALE if it was written to meanwhile. */
-bool snapshot_check_unwritten(struct source *source, const struct snapshot *snapshot, const struct schema *table,
-                              struct error *err);
+/* Call once a table without transactions is read. Unlocks it, or fails with ERROR_STALE if it has changed meanwhile. */
+bool snapshot_end_reading(struct source *source, const struct snapshot *snapshot, const struct schema *table,
+                          struct error *err);
 void snapshot_release(struct snapshot *snapshot); /* takes NULL */
 
 /* These are the source driver's calls. */

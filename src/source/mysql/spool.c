@@ -12,7 +12,7 @@ static const char *folder(void)
 
 static bool failed(struct error *err)
 {
-    error_format_system(err, errno, "keeping an undecided transaction in %s, which TMPDIR can change", folder());
+    error_format_system(err, errno, "setting rows aside in %s, which TMPDIR can change", folder());
     err->kind = ERROR_FAILED;
     return false;
 }

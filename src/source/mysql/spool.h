@@ -1,4 +1,4 @@
-/* The events of a transaction that may yet roll back: in memory while they are few, and else in a file with no name. */
+/* Events or rows that cannot be passed on yet: in memory while they are few, and else in a file with no name. */
 #pragma once
 
 #include <stdio.h>

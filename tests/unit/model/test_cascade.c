@@ -29,7 +29,7 @@ struct world {
 static void put(struct batch *batch, enum op op, const int32_t *values)
 {
     batch_add_row(batch, op, 0);
-    for (uint32_t i = 0; i < batch->schema->field_count; i++) {
+    for (uint32_t i = 0; i < MIN(batch->schema->field_count, FIELDS); i++) {
         if (values[i])
             column_put_i32(&batch->columns[i], values[i]);
         else
@@ -191,17 +191,17 @@ static void test_what_cannot_be_exact_is_refused(void **state)
 {
     struct world *world = *state;
     world->tables[1].exact = false;
-    log_change(world, (struct cascade_change){CASCADE_PARENTS, 1, 0}, (int32_t[]){1}, NULL);
+    log_change(world, (struct cascade_change){CASCADE_PARENTS, 1, 0}, (int32_t[FIELDS]){1}, NULL);
     catch_up(world, MIB);
     assert_null(world->tables[1].refusal);
-    log_change(world, (struct cascade_change){CASCADE_PARENTS, 1, 0}, (int32_t[]){1}, (int32_t[]){2});
+    log_change(world, (struct cascade_change){CASCADE_PARENTS, 1, 0}, (int32_t[FIELDS]){1}, (int32_t[FIELDS]){2});
     catch_up(world, MIB);
     assert_non_null(world->tables[1].refusal);
     assert_true(world->tables[1].needs_exact);
 
     for (int32_t id = 1; id < IDS; id++)
         memcpy(world->copy.rows[2][id], (int32_t[FIELDS]){id, 1}, sizeof(int32_t[FIELDS]));
-    log_change(world, (struct cascade_change){CASCADE_PARENTS, 2, 0}, (int32_t[]){1}, NULL);
+    log_change(world, (struct cascade_change){CASCADE_PARENTS, 2, 0}, (int32_t[FIELDS]){1}, NULL);
     catch_up(world, KIB);
     assert_non_null(world->tables[2].refusal);
     assert_false(world->tables[2].needs_exact);

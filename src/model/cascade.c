@@ -1,7 +1,5 @@
 #include "model/cascade.h"
 
-#include <ctype.h>
-
 #include "base/map.h"
 
 /* InnoDB stops at 15 levels. */
@@ -233,18 +231,13 @@ static struct bytes spell_values(struct cascade *self, const struct side *side, 
     struct buffer *out = &self->spelling;
     out->size = 0;
     for (uint32_t i = 0; i < side->reference->count; i++) {
-        unsigned comparison = side->reference->comparisons[i];
+        struct comparison comparison = side->reference->comparisons[i];
         struct bytes value = column_bytes(column_at(values, i), values.row);
-        while (comparison & COMPARE_WITHOUT_TRAILING_SPACES && value.size && value.data[value.size - 1] == ' ')
-            value.size--;
-        buffer_le32(out, (uint32_t)value.size);
-        buffer_append(out, value.data, value.size);
-        for (size_t k = out->size - value.size; comparison & COMPARE_PLAIN_ONLY && k < out->size; k++) {
-            if (out->data[k] < ' ' || out->data[k] > '~')
-                refuse(side->member, UNMATCHED);
-            if (comparison & COMPARE_WITHOUT_CASE)
-                out->data[k] = (uint8_t)tolower(out->data[k]);
-        }
+        if (!comparison.spell)
+            buffer_append(out, value.data, value.size);
+        else if (!comparison.spell(comparison.rules, value, out))
+            refuse(side->member, UNMATCHED);
+        buffer_le32(out, (uint32_t)out->size); /* where the value ends */
     }
     return buffer_bytes(out);
 }

@@ -1,6 +1,7 @@
 /* A foreign key through which a source changes a table's rows without logging them. */
 #pragma once
 
+#include "base/buffer.h"
 #include "model/schema.h"
 
 enum reference_action {
@@ -9,11 +10,11 @@ enum reference_action {
     REFERENCE_SET_NULL,
 };
 
-/* How the source's equality of two texts differs from that of their bytes. */
-enum comparison {
-    COMPARE_WITHOUT_TRAILING_SPACES = 1,
-    COMPARE_WITHOUT_CASE = 2,
-    COMPARE_PLAIN_ONLY = 4, /* beyond printable ASCII, only the source knows */
+/* How the source compares the values of a column; by their bytes if `spell` is NULL. */
+struct comparison {
+    /* Appends bytes that are the same just for equal values. Returns false if only the source can tell. */
+    bool (*spell)(const void *rules, struct bytes value, struct buffer *out);
+    const void *rules;
 };
 
 struct reference {
@@ -22,7 +23,7 @@ struct reference {
     uint32_t count;             /* of columns; 0 if only the source can tell which rows match */
     const uint32_t *columns;    /* indexes into the table's fields */
     const uint32_t *referenced; /* and into the parent's */
-    const uint8_t *comparisons;
+    const struct comparison *comparisons;
     bool derives; /* other columns of a row change with these */
 };
 

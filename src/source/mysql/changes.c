@@ -28,8 +28,8 @@ static bool matches(struct table_map *map, const struct followed *table)
     for (uint32_t i = 0; i < table->schema->field_count; i++)
         if (!table_map_match(map, i, &table->state.columns[i]))
             return false;
-    uint32_t end = table->state.row_end;
-    return !end || table_map_match(map, end, &(struct native){.logged = MY_TIMESTAMP2, .scale = 6});
+    return !table->state.versioned ||
+           table_map_match(map, table->state.row_end, &(struct native){.logged = MY_TIMESTAMP2, .scale = 6});
 }
 
 static bool link_matches(struct table_map *map, const struct link *link)
@@ -215,7 +215,7 @@ static void put_change(const struct writer *writer, struct image_cell *old, stru
     bool told = writer->whole || !new || complete(writer, old, new);
     if (old && table->has_doubtful_labels)
         forget_doubtful_labels(table, old);
-    if (UNLIKELY(table->state.row_end)) {
+    if (UNLIKELY(table->state.versioned)) {
         bool was_current = !old || is_current(&old[table->state.row_end]);
         const struct image_cell *end = new ? &new[table->state.row_end] : NULL;
         new = end && (end->state == IMAGE_VALUE ? is_current(end) : was_current) ? new : NULL;

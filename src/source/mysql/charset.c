@@ -68,6 +68,8 @@ bool charset_keeps_ascii(const struct charset *charset)
 #define BYTE_NUMBERS "SELECT a.d * 16 + b.d n FROM " DIGIT " a, " DIGIT " b"
 #define PAIR_NUMBERS "SELECT x.n * 256 + y.n n FROM (" BYTE_NUMBERS ") x, (" BYTE_NUMBERS ") y"
 
+const char charset_pair_numbers[] = PAIR_NUMBERS;
+
 /* `bytes` spells the sequence with the number n. The server turns whatever is no character into '?' or NULL. */
 static bool load_part(struct my *my, const char *name, const char *bytes, const char *numbers, uint32_t *table,
                       struct error *err)

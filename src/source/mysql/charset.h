@@ -11,6 +11,9 @@ struct charset;
 /* The bytes of such a column are UTF-8 already, if they are valid. */
 extern const struct charset charset_utf8;
 
+/* A query for the numbers n from 0 to 65535, which needs no table. */
+extern const char charset_pair_numbers[];
+
 /* Makes a set known to charset_named. */
 bool charset_load(struct my *my, const char *name, struct error *err);
 /* NULL if it was never loaded. */

@@ -137,9 +137,10 @@ static bool describe(const struct source *source, struct my *my, struct catalog 
                                        table->engine);
 
     json_t *defaults = uses_log && source->server.omits_defaults ? defaults_to_json(table, my->mariadb) : NULL;
-    char *state = json_take_text(json_pack("{so ss ss si si so so*}", "columns", columns, "engine", table->engine,
+    char *state = json_take_text(json_pack("{so ss ss si sb si so so*}", "columns", columns, "engine", table->engine,
                                            "key_index", key ? key->name : "", "ordered", key ? (int)key->ordered : 0,
-                                           "row_end", (int)find_row_end(table), "links", links, "defaults", defaults));
+                                           "versioned", table->versioned, "row_end", (int)find_row_end(table), "links",
+                                           links, "defaults", defaults));
     schema->driver_state = arena_text(&schema->arena, state);
     schema->table = my_table_identity(table->name);
     free(state);

@@ -1,5 +1,7 @@
 #include "source/mysql/links.h"
 
+#include "source/mysql/collation.h"
+
 /* A foreign key, with those of its actions that matter so far. */
 struct found {
     const struct catalog_table *child, *parent;
@@ -75,7 +77,7 @@ static bool add_columns(struct my *my, const struct found *link, json_t *pairs, 
         if (own == link->child->columns.count || referenced == parent->columns.count)
             return json_array_clear(pairs) == 0;
         const struct catalog_column *column = &parent->columns.items[referenced];
-        if (!charset_load(my, column->charset, err))
+        if (!charset_load(my, column->charset, err) || !collation_load(my, column->charset, column->collation, err))
             return false;
         json_array_append_new(pairs, json_pack("[iio]", (int)own, (int)referenced,
                                                native_to_json(column->name, column->declared, column->charset,

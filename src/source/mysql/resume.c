@@ -62,7 +62,7 @@ static bool request_by_gtids(struct my *my, uint32_t id, const struct gtid_set *
 
 /* ---- Another server ---- */
 
-static bool refuse_stranger(const struct source_config *config, struct error *err)
+bool resume_refuse_stranger(const struct source_config *config, struct error *err)
 {
     static const char cause[] =
         "this is not the server that the task has read so far, and no GTID shows that it took over";
@@ -72,6 +72,23 @@ static bool refuse_stranger(const struct source_config *config, struct error *er
                      "%s. Check the source URL. If it does replace that server, run once with --set "
                      "source.on_other_server=resync",
                      cause);
+}
+
+static bool adopt(const struct server *server, struct log_point *point)
+{
+    const char *sign = strchr(server->id, '@');
+    bool moved = sign && point->server && !text_equal(point->server, server->id) &&
+                 strncmp(point->server, server->id, (size_t)(sign + 1 - server->id)) == 0;
+    if (moved)
+        text_replace(&point->server, server->id);
+    return moved;
+}
+
+bool resume_adopt(const struct server *server, struct log_position *position)
+{
+    adopt(server, &position->rewind);
+    adopt(server, &position->hold);
+    return adopt(server, &position->end);
 }
 
 /* MariaDB remembers the last GTID of every server that has written to a domain. */
@@ -97,7 +114,8 @@ static bool check_gtids(const struct source_config *config, struct source_stream
     bool ok = server_locate(my, &stream->server, false, &now, err);
     bool related = gtid_set_overlaps(&now.gtids, &ours->gtids);
     ok = ok && (!my->mariadb || shares_a_writer(my, &ours->gtids, &related, err)) &&
-         (related || !ours->server || text_equal(ours->server, stream->server.id) || refuse_stranger(config, err));
+         (related || !ours->server || text_equal(ours->server, stream->server.id) ||
+          resume_refuse_stranger(config, err));
     for (unsigned round = 0; ok && !gtid_set_covers(&now.gtids, &ours->gtids);) {
         ok = (clock_steady_ms() < deadline_ms ||
               error_set(err, ERROR_LOG_LOST,
@@ -170,7 +188,7 @@ bool resume_log(const struct source_config *config, struct source_stream *stream
     if (!find_file(stream, start, &by_file, err))
         return false;
     if (!by_file && (!start->has_gtids || !from.end.has_gtids))
-        return refuse_stranger(config, err);
+        return resume_refuse_stranger(config, err);
     if (!by_file && !check_gtids(config, stream, &from.end, err))
         return false;
     /* A request holds only 32 bits of an offset. Past that, the file is read again from its start. */

@@ -45,6 +45,11 @@ bool server_read(struct my *my, struct server *server, struct error *err)
         arena_format(arena, "%s@%s", my_quote_name(arena, user), my_quote_name(arena, sign ? sign + 1 : "%"));
     server->folds_names = my_number(&my->result, 0, 3);
     server->omits_defaults = !text_starts_with(my_text(&my->result, 0, 4), "FULL");
+    if (my->mariadb) {
+        if (!my_run(my, err, "SHOW GLOBAL VARIABLES LIKE 'server_uid'"))
+            return false;
+        server->id = arena_format(arena, "%s@%s", server->id, my_text(&my->result, 0, 1));
+    }
     if (my->mariadb || my->version < 90600)
         return true;
     if (!my_run(my, err, "SHOW GLOBAL VARIABLES LIKE 'innodb_native_foreign_keys'"))

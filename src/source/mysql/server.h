@@ -6,7 +6,7 @@
 #include "source/source.h"
 
 struct server {
-    const char *id;       /* whose log files these are */
+    const char *id;       /* whose log files these are; for MariaDB, its number and, after an @, its machine and port */
     const char *database; /* that the URL names, or NULL */
     const char *account;  /* as GRANT takes it */
     bool folds_names;     /* table names are compared without case */

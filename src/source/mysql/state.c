@@ -42,6 +42,7 @@ bool my_state_parse(const struct schema *table, struct table_state *state, struc
     state->engine = text_at(json, "engine", arena);
     state->key_index = text_at(json, "key_index", arena);
     state->ordered = (uint32_t)json_int_at(json, "ordered");
+    state->versioned = json_is_true(json_object_get(json, "versioned"));
     state->row_end = (uint32_t)json_int_at(json, "row_end");
 
     bool ok = json_array_size(columns) == table->field_count && state->ordered <= table->key_count;

@@ -23,7 +23,8 @@ struct table_state {
     const char *engine;
     const char *key_index; /* the name of the key's index, or "" */
     uint32_t ordered;      /* how many of the key's leading columns that index has whole and in order */
-    uint32_t row_end;      /* in a table that keeps its history, the logged column that ends a version; else 0 */
+    bool versioned;        /* it keeps its history */
+    uint32_t row_end;      /* then, the logged column that ends a version */
     struct link *links;
     size_t link_count;
     struct batch *defaults; /* see defaults.h; or NULL */

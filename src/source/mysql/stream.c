@@ -61,8 +61,13 @@ bool my_stream_open(const struct source_config *config, const char *from, const 
     bool ok = (log_position_parse(from, &position) ||
                error_set(err, ERROR_LOG_LOST, "the stored position in the binary log cannot be read")) &&
               server_connect(config, cancel, &opened->my, err) && server_read(&opened->my, &opened->server, err) &&
-              server_log_end(&opened->my, &opened->server, &opened->end, err) &&
-              resume_log(config, opened, &position, err) && await_start(opened, err);
+              server_log_end(&opened->my, &opened->server, &opened->end, err);
+    bool adopted = ok && resume_adopt(&opened->server, &position);
+    ok = ok && resume_log(config, opened, &position, err) && await_start(opened, err);
+    if (adopted &&
+        (ok ? binlog_point(opened->binlog)->created != (position.rewind.file ? position.rewind : position.end).created
+            : err->kind == ERROR_LOG_LOST))
+        ok = resume_refuse_stranger(config, err);
     log_position_free(&position);
     if (ok)
         *stream = opened;

@@ -142,7 +142,7 @@ static void catch_up(struct world *world, size_t memory)
 static int create_world(void **state)
 {
     static const uint32_t fields[] = {ID, UP, PEER};
-    static const uint8_t bytewise = 0;
+    static const struct comparison bytewise = {0};
     struct world *world = *state = memory_zeroed(1, sizeof *world);
     for (uint32_t table = 0; table < TABLES; table++) {
         struct schema *schema = world->schemas[table] = schema_create("d", "t", FIELDS);

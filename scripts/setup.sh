@@ -41,8 +41,8 @@ need_packages() {
 }
 
 need_build_tools() {
-    need_packages gcc libc6-dev cmake ninja-build pkgconf libjansson-dev libpcre2-dev libpq-dev libroaring-dev \
-        libsodium-dev libsqlite3-dev libxxhash-dev libyaml-dev libzstd-dev zlib1g-dev
+    need_packages gcc libc6-dev cmake ninja-build pkgconf libjansson-dev liblz4-dev libpcre2-dev libpq-dev \
+        libroaring-dev libsnappy-dev libsodium-dev libsqlite3-dev libxxhash-dev libyaml-dev libzstd-dev zlib1g-dev
 }
 
 # Debian's package would create and start a system cluster, which nothing here uses.

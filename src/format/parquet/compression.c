@@ -1,6 +1,8 @@
 #include "format/parquet/compression.h"
 
+#include <lz4.h>
 #include <pthread.h>
+#include <snappy-c.h>
 #define ZLIB_CONST
 #include <zlib.h>
 #define ZSTD_STATIC_LINKING_ONLY /* for the name of one parameter, which a library is free to refuse */
@@ -138,6 +140,18 @@ static bool decompress_gzip(struct bytes stored, uint8_t *to, size_t size)
     return ok && stream.avail_out == 0;
 }
 
+static bool decompress_snappy(struct bytes stored, uint8_t *to, size_t size)
+{
+    size_t written = size;
+    return snappy_uncompress((const char *)stored.data, stored.size, (char *)to, &written) == SNAPPY_OK &&
+           written == size;
+}
+
+static bool decompress_lz4(struct bytes stored, uint8_t *to, size_t size)
+{
+    return LZ4_decompress_safe((const char *)stored.data, (char *)to, (int)stored.size, (int)size) == (int)size;
+}
+
 static bool decompress_zstd(struct bytes stored, uint8_t *to, size_t size)
 {
     return ZSTD_decompressDCtx(thread_contexts()->decompress, to, size, stored.data, stored.size) == size;
@@ -150,13 +164,13 @@ static const struct {
     size_t best_ratio; /* a page that claims more is refused before memory is set aside for it */
 } codecs[] = {
     [PAGE_CODEC_NONE] = {"no", decompress_none, 1},
-    {"Snappy"},
+    {"Snappy", decompress_snappy, 32},
     [PAGE_CODEC_GZIP] = {"gzip", decompress_gzip, 1032},
     {"LZO"},
     {"Brotli"},
     {"LZ4"},
     [PAGE_CODEC_ZSTD] = {"zstd", decompress_zstd, 32768},
-    {"LZ4_RAW"},
+    {"LZ4_RAW", decompress_lz4, 255},
 };
 
 bool page_decompress(int32_t codec, struct bytes stored, size_t size, struct buffer *out, struct error *err)

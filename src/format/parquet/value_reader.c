@@ -1,5 +1,7 @@
 #include "format/parquet/value_reader.h"
 
+#include "format/parquet/transcode.h"
+
 /* A dictionary entry up to this long is copied by one move, which may read and write past its end. */
 #define SHORT_ENTRY_BYTES 16
 
@@ -9,6 +11,7 @@ struct value_encoding {
     bool (*start)(struct value_reader *reader, struct bytes values, uint32_t level_count);
     bool (*read)(struct value_reader *reader, struct column *column, uint32_t count);
     bool (*skip)(struct value_reader *reader, uint32_t count);
+    transcoder *to_plain;
 };
 
 static bool start_plain(struct value_reader *reader, struct bytes values, uint32_t level_count)
@@ -16,6 +19,13 @@ static bool start_plain(struct value_reader *reader, struct bytes values, uint32
     reader->plain = (struct plain_decoder){.in = cursor_over(values)};
     reader->value_bytes = values.size / MAX(level_count, 1);
     return true;
+}
+
+static bool start_transcoded(struct value_reader *reader, struct bytes values, uint32_t level_count)
+{
+    reader->transcoded.size = 0;
+    return (!values.size || reader->encoding->to_plain(reader->leaf, values, level_count, &reader->transcoded)) &&
+           start_plain(reader, buffer_bytes(&reader->transcoded), level_count);
 }
 
 static bool read_plain(struct value_reader *reader, struct column *column, uint32_t count)
@@ -131,11 +141,11 @@ static const struct value_encoding encodings[] = {
     [ENCODING_PLAIN_DICTIONARY] = {"PLAIN_DICTIONARY", start_indexes, read_indexes, skip_runs},
     [ENCODING_RLE] = {"RLE", start_booleans, read_booleans, skip_runs},
     {"BIT_PACKED"},
-    {"DELTA_BINARY_PACKED"},
-    {"DELTA_LENGTH_BYTE_ARRAY"},
-    {"DELTA_BYTE_ARRAY"},
+    {"DELTA_BINARY_PACKED", start_transcoded, read_plain, skip_plain, transcode_deltas},
+    {"DELTA_LENGTH_BYTE_ARRAY", start_transcoded, read_plain, skip_plain, transcode_delta_lengths},
+    {"DELTA_BYTE_ARRAY", start_transcoded, read_plain, skip_plain, transcode_prefixes},
     [ENCODING_RLE_DICTIONARY] = {"RLE_DICTIONARY", start_indexes, read_indexes, skip_runs},
-    {"BYTE_STREAM_SPLIT"},
+    {"BYTE_STREAM_SPLIT", start_transcoded, read_plain, skip_plain, transcode_byte_streams},
     {"ALP"},
 };
 
@@ -148,6 +158,7 @@ void value_reader_init(struct value_reader *reader, const struct leaf *leaf, str
 void value_reader_free(struct value_reader *reader)
 {
     column_free(&reader->dictionary);
+    buffer_free(&reader->transcoded);
 }
 
 bool value_reader_set_dictionary(struct value_reader *reader, int32_t encoding, struct bytes page, uint32_t count,

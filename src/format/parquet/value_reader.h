@@ -11,6 +11,7 @@ struct value_reader {
     const struct leaf *leaf;
     const struct value_encoding *encoding;
     struct plain_decoder plain;
+    struct buffer transcoded;
     struct rle_decoder runs;
     struct column dictionary; /* of the type being read */
     size_t longest_entry;

@@ -13,6 +13,7 @@ static const struct flag_spec specs[] = {
     {FLAG_TAKE_OVER, "--take-over", NULL, NULL, "fence a process that still runs the task, instead of refusing"},
     {FLAG_FIX, "--fix", NULL, NULL, "run the mending statements that this role may; they can alter tables"},
     {FLAG_TABLE, "--table", NULL, "NAME", "act on this table of the task; repeatable"},
+    {FLAG_PURGE, "--purge", NULL, NULL, "also delete old snapshots and their files, even under running queries"},
     {FLAG_MAX_LAG, "--max-lag", NULL, "TIME", "exit 1 if the lag is above this or unknown, as in 2m"},
     {FLAG_LIMIT, "--limit", NULL, "ROWS", "print at most this many rows; 0 for all (default: 20 in a table, else all)"},
     {FLAG_FORMAT, "--format", NULL, "NAME", "table (the default), jsonl or csv"},

@@ -19,6 +19,7 @@ enum flag {
     FLAG_FORMAT = 1 << 12,
     FLAG_JSON = 1 << 13,
     FLAG_HELP = 1 << 14,
+    FLAG_PURGE = 1 << 16,
 };
 
 /* Every command that takes a task takes all of these, so that one command line serves them all. */
@@ -47,7 +48,8 @@ struct command {
     bool (*run)(const struct task *task, const struct arguments *arguments, struct error *err);
 };
 
-extern const struct command sync_command, check_command, status_command, show_command, resync_command, retire_command;
+extern const struct command sync_command, check_command, status_command, show_command, resync_command, compact_command,
+    retire_command;
 extern const struct drivers registered_drivers;
 
 static inline bool fail_quietly(struct error *err)

@@ -122,10 +122,7 @@ static bool commit(struct run *run, const char *position, bool may_finish, struc
 
 bool checkpoint_start(struct run *run, struct error *err)
 {
-    if (!commit(run, run->header->position, false, err))
-        return false;
-    delete_spent(run);
-    return true;
+    return commit(run, run->header->position, false, err);
 }
 
 /* A copy shows rows as they were at many moments. Replay makes them one state only once the stream is past them all. */
@@ -211,10 +208,10 @@ bool checkpoint_at(struct run *run, const struct event *boundary, struct error *
     fault_point("checkpoint.committed");
     if (run->reader)
         reader_confirm(run->reader, position);
-    delete_spent(run);
     fault_point("checkpoint.confirmed");
     if (!upkeep_tables(run, err))
         return false;
+    delete_spent(run);
     run->engine->failures = 0;
     return true;
 }

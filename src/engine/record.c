@@ -206,6 +206,31 @@ bool record_load(const struct target_driver *driver, struct target *target, stru
     return ok;
 }
 
+static bool find_table(const struct record *record, const char *name, table_record_list *tables, struct error *err)
+{
+    size_t first = tables->count;
+    for (size_t i = 0; i < record->tables.count; i++) {
+        const struct table_record *table = record->tables.items[i];
+        if (table->state != TABLE_REMOVED &&
+            (!name || schema_has_name(table->schema->space, table->schema->name, name)))
+            ARRAY_PUSH(*tables, table);
+    }
+    if (name && tables->count == first)
+        return error_set(err, ERROR_USAGE, "the task has no table %s. `calve status` lists its tables", name);
+    return !name || tables->count == first + 1 ||
+           error_set(err, ERROR_USAGE, "several tables are called %s. Give the schema too, as in %s.%s", name,
+                     tables->items[first]->schema->space, name);
+}
+
+bool record_find_tables(const struct record *record, const text_list *names, table_record_list *tables,
+                        struct error *err)
+{
+    bool ok = names->count || find_table(record, NULL, tables, err);
+    for (size_t i = 0; ok && i < names->count; i++)
+        ok = find_table(record, names->items[i], tables, err);
+    return ok;
+}
+
 void copy_record_clear(struct copy_record *copy)
 {
     for (size_t i = 0; i < copy->chunks.count; i++) {

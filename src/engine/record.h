@@ -83,6 +83,13 @@ struct record {
 /* Loads into a zeroed record, which the caller frees in any case. */
 bool record_load(const struct target_driver *driver, struct target *target, struct record *record, struct error *err);
 void record_free(struct record *record);
+
+typedef ARRAY(const struct table_record *) table_record_list;
+
+/* Appends the tables that a user named, as "schema.table" or an unambiguous "table"; with no names, all. */
+bool record_find_tables(const struct record *record, const text_list *names, table_record_list *tables,
+                        struct error *err);
+
 void copy_record_clear(struct copy_record *copy);
 
 /* Entries for the next commit, where later ones override earlier ones. Zero the struct to start. */

@@ -50,6 +50,8 @@ struct table {
     char *published_copy; /* the id of the copy that its committed rows began with */
     char *wait_for;       /* a position that the stream must pass before the table is published */
     size_t buffered;      /* bytes that the target holds for it */
+    enum tidiness asked_tidiness;
+    bool tidied;
     int64_t published_ms; /* when its rows last changed in the target, or 0 */
     bool rows_changed, record_changed;
     bool may_resume; /* as the record describes it; only until the first survey */

@@ -107,7 +107,7 @@ static bool add_task(const struct task *task, const char *name, const text_list 
     return ok;
 }
 
-static bool list_tasks(const struct task *task, text_list *names, struct error *err)
+bool status_list_tasks(const struct task *task, text_list *names, struct error *err)
 {
     if (task->name) {
         ARRAY_PUSH(*names, text_copy(task->name));
@@ -125,7 +125,7 @@ bool status_read(const struct task *task, const text_list *only, json_t **status
 {
     text_list names = {0};
     json_t *tasks = json_array();
-    bool ok = list_tasks(task, &names, err);
+    bool ok = status_list_tasks(task, &names, err);
     for (size_t i = 0; ok && i < names.count; i++) {
         /* A busy owner can expire a snapshot while it is being read. */
         int attempts = 1;

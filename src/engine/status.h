@@ -9,6 +9,9 @@ bool status_is_running(const struct record_header *header);
 /* Fails with the error for a task that has no record. */
 bool status_no_such_task(const struct task *task, const char *name, struct error *err);
 
+/* The named task, or else all in the target, of which there must be one. */
+bool status_list_tasks(const struct task *task, text_list *names, struct error *err);
+
 /*
  * The document that `calve status --json` prints, for the named task or else for all, with the tables named in `only`
  * or else all. The caller releases it.

@@ -39,7 +39,8 @@ static bool apply_change(struct attempt *attempt, json_t *metadata, struct error
     if (table->version->uri)
         metadata_log_previous(metadata, table->version->uri, &attempt->old_metadata);
     metadata_add_snapshot(metadata, snapshot);
-    history_expire(metadata, change->keep_snapshots_ms, &attempt->expiry);
+    history_expire(metadata, change->purge ? 0 : change->keep_snapshots_ms, change->purge ? 1 : SNAPSHOTS_ALWAYS_KEPT,
+                   &attempt->expiry);
     return metadata_check(metadata, err); /* never publish what could not be loaded again */
 }
 
@@ -118,7 +119,8 @@ static bool follow_up(void *attempts, size_t index, struct error *err)
     bool owns_files = !text_equal(iceberg_table_property(table, "gc.enabled"), "false");
     if (!garbage_remove(table->storage, table->location, &attempt->old_metadata, err) ||
         (owns_files &&
-         !garbage_collect(table->storage, table->location, &attempt->expiry, attempt->change->reader_grace_ms, err)))
+         !garbage_collect(table->storage, table->location, &attempt->expiry,
+                          attempt->change->purge ? GARBAGE_PURGE : attempt->change->reader_grace_ms, err)))
         log_warning("%s.%s is committed, but files that it no longer needs are left: %s", table->name.space,
                     table->name.name, err->message);
     return true;

@@ -138,12 +138,12 @@ static bool obey_note(struct storage *storage, const char *location, const char 
     return ok;
 }
 
-static bool remove_overdue(struct storage *storage, const char *location, struct error *err)
+static bool remove_overdue(struct storage *storage, const char *location, int64_t now_ms, struct error *err)
 {
     char *folder = text_format(NOTES_FOLDER, location);
     text_list names = {0};
     bool ok = storage_list(storage, folder, &names, err);
-    for (size_t i = 0; ok && i < names.count && strtoll(names.items[i], NULL, 10) <= clock_wall_us() / 1000; i++) {
+    for (size_t i = 0; ok && i < names.count && strtoll(names.items[i], NULL, 10) <= now_ms; i++) {
         char *note = text_format("%s/%s", folder, names.items[i]);
         ok = obey_note(storage, location, note, err);
         free(note);
@@ -173,9 +173,9 @@ bool garbage_collect(struct storage *storage, const char *location, const struct
     for (size_t i = 0; i < collection.manifests.count; i++)
         ARRAY_PUSH(files, text_copy(collection.manifests.items[i]));
     ok = ok &&
-         (grace_ms ? note_for_later(storage, location, &files, grace_ms, err)
-                   : garbage_remove(storage, location, &files, err)) &&
-         remove_overdue(storage, location, err);
+         (grace_ms > 0 ? note_for_later(storage, location, &files, grace_ms, err)
+                       : garbage_remove(storage, location, &files, err)) &&
+         remove_overdue(storage, location, grace_ms == GARBAGE_PURGE ? INT64_MAX : clock_wall_us() / 1000, err);
 
     text_list_clear(&files);
     text_list_clear(&collection.manifests);

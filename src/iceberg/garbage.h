@@ -6,6 +6,9 @@
 
 bool garbage_remove(struct storage *storage, const char *location, const text_list *uris, struct error *err);
 
+/* In place of a grace period: also delete what is waiting for one to pass. */
+#define GARBAGE_PURGE (-1)
+
 /*
  * Deletes the manifest lists of expired snapshots, and the manifests and files that no kept snapshot uses. If it cannot
  * read all that it needs to be sure, it deletes nothing.

@@ -126,7 +126,7 @@ static bool is_linear(const struct history *history)
 }
 
 /* Gap tags pin nothing, and are made again once the gaps are known. */
-static void pin_and_untag(struct history *history, json_t *refs)
+static void pin_and_untag(struct history *history, json_t *refs, size_t keep_newest)
 {
     const char *name;
     json_t *ref;
@@ -139,7 +139,7 @@ static void pin_and_untag(struct history *history, json_t *refs)
         else if (node)
             node->pinned = true;
     }
-    for (size_t i = 0; i < MIN(history->lineage.count, SNAPSHOTS_ALWAYS_KEPT); i++)
+    for (size_t i = 0; i < MIN(history->lineage.count, keep_newest); i++)
         history->lineage.items[i]->pinned = true;
 }
 
@@ -226,12 +226,12 @@ static void drop_expired(const struct history *history, json_t *metadata, const 
     json_object_set_new(metadata, list_key, kept);
 }
 
-void history_expire(json_t *metadata, int64_t keep_ms, struct expiry *expiry)
+void history_expire(json_t *metadata, int64_t keep_ms, size_t keep_newest, struct expiry *expiry)
 {
     struct history history = history_of(metadata);
     json_t *refs = json_object_get(metadata, "refs");
     int64_t now_ms = json_int_at(metadata, "last-updated-ms");
-    pin_and_untag(&history, refs);
+    pin_and_untag(&history, refs, keep_newest);
     for (struct node *node = history.nodes; node < history.nodes + history.count; node++)
         node->expired = !node->pinned && now_ms - node->time_ms >= keep_ms;
     thin(&history, now_ms);

@@ -30,5 +30,5 @@ struct expiry {
 };
 
 /* Removes the snapshots older than `keep_ms` and thins the rest, but keeps the newest and those that refs name. */
-void history_expire(json_t *metadata, int64_t keep_ms, struct expiry *expiry);
+void history_expire(json_t *metadata, int64_t keep_ms, size_t keep_newest, struct expiry *expiry);
 void expiry_free(struct expiry *expiry);

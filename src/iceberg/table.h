@@ -86,6 +86,7 @@ struct iceberg_change {
     size_t property_count, summary_count;
     /* Older snapshots expire, and the rest are thinned, so that metadata stays small. The newest few always stay. */
     int64_t keep_snapshots_ms;
+    bool purge; /* all snapshots before this one expire, but for those that a ref names, and files go at once */
     int64_t reader_grace_ms; /* how long files outlast the last snapshot that had them */
 };
 

@@ -42,6 +42,8 @@ struct publish {
 enum tidiness {
     TIDY_BUSY,  /* what a table needs so as not to get slower as it keeps changing */
     TIDY_QUIET, /* what is worth doing once it has stopped changing */
+    TIDY_FULL,  /* no deletes, and no two small files */
+    TIDY_PURGE, /* and nothing left of earlier states */
 };
 
 struct table_info {
@@ -126,11 +128,12 @@ struct target_driver {
     bool (*flush)(struct target_table *table, struct batch **orphans, struct error *err);
     /*
      * Optional. Rearranges the storage of a table that has no uncommitted changes, so that it stays fast to read.
-     * `tidy` takes at least one step, then stops at `deadline_ms` on the steady clock unless it is far behind; commit
-     * next. Distinct tables may be tidied at once.
+     * `tidy` takes at least one step, then stops at `deadline_ms` on the steady clock unless it is far behind; if
+     * `*changed`, commit next. Distinct tables may be tidied at once.
      */
     bool (*is_untidy)(const struct target_table *table, enum tidiness wanted);
-    bool (*tidy)(struct target_table *table, enum tidiness wanted, int64_t deadline_ms, struct error *err);
+    bool (*tidy)(struct target_table *table, enum tidiness wanted, int64_t deadline_ms, bool *changed,
+                 struct error *err);
     /*
      * Publishes flushed tables with their marks, and then or with them the entries. ERROR_FENCED under a higher epoch,
      * and ERROR_CONFLICT if someone else changed a table.

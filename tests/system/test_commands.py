@@ -8,10 +8,11 @@ import re
 import pytest
 
 from harness.checkout import ROOT
+from harness.compare import assert_all_equal
 from harness.postgres_server import PASSWORD
 from harness.wait import wait_until
 
-COMMANDS = ["sync", "check", "status", "show", "resync", "retire"]
+COMMANDS = ["sync", "check", "status", "show", "resync", "compact", "retire"]
 
 
 @pytest.fixture
@@ -104,6 +105,33 @@ def test_status_tells_of_an_open_transaction_that_holds_up_a_copy(source, task):
     assert task.table("public.many")["state"] == "stale"
     writer.commit()
     assert task.wait_for_state("public.many", "streaming")["rows"] == 51
+
+
+@pytest.mark.usefixtures("synced")
+@pytest.mark.parametrize("running", [False, True])
+def test_compact(source, calve, task, lake, running):
+    def files(table):
+        summary = lake.table(table).current_snapshot().summary
+        return int(summary["total-data-files"]), int(summary["total-delete-files"])
+
+    source.execute("update many set id = 51 where id = 50")
+    task.once()
+    sync = task.start(interval="1h") if running else None
+    wait_until(lambda: not running or task.status()["state"] == "running", "the task to run")
+    calve.run("compact", lake.path, "--table", "many")
+    assert (files("public.many"), files("public.things")) == ((1, 0), (1, 1))
+    calve.run("compact", lake.path)
+    assert (len(lake.snapshots("public.many")), files("public.things")) == (3, (1, 0))
+
+    task.run("compact", "--purge")
+    for table in lake.tables():
+        assert len(lake.snapshots(table)) == len(list((lake.folder(table) / "data").iterdir())) == 1
+    source.execute("delete from many where id = 51")
+    if sync:
+        assert "Starting again" not in sync.stop().stderr
+    task.once()
+    assert_all_equal(source, lake)
+    assert [table["copies"] for table in task.status()["tables"]] == [1, 1]
 
 
 def test_check_changes_nothing(source, task, lake):

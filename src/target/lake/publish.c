@@ -58,14 +58,27 @@ static const char *trusted_mark(const struct iceberg_table *table)
     return iceberg_table_abandoned(table, MARK_PROPERTY, mark) ? NULL : mark;
 }
 
+static bool check_not_moved(const struct target *lake, struct error *err)
+{
+    /* Stored paths are absolute, so writing to a lake that was moved or copied would change the original's files. */
+    const char *location = iceberg_table_location(lake->record.iceberg);
+    const char *root = storage_root(lake->storage);
+    if (!text_starts_with(location, root) || !text_starts_with(location + strlen(root), "/" RECORD_SPACE "/"))
+        return error_set(err, ERROR_FAILED,
+                         "this lake was moved or copied: its tables still point to %s. Put it back there, or sync into "
+                         "an empty folder",
+                         location);
+    return true;
+}
+
 bool lake_attach(struct target *lake, const char *space, const char *name, const struct schema *schema,
                  struct target_table **attached, char **mark, struct error *err)
 {
     struct target_table *table = memory_zeroed(1, sizeof *table);
     table->lake = lake;
-    bool ok = open_own_table(lake, (struct table_name){space, name}, &table->iceberg, err) &&
-              iceberg_table_mend_hint(table->iceberg, err) &&
-              layout_choose(table->iceberg, schema, &table->layout, err);
+    bool ok =
+        check_not_moved(lake, err) && open_own_table(lake, (struct table_name){space, name}, &table->iceberg, err) &&
+        iceberg_table_mend_hint(table->iceberg, err) && layout_choose(table->iceberg, schema, &table->layout, err);
     if (ok) {
         table->location = text_copy(iceberg_table_location(table->iceberg));
         table->files = (struct file_set){.storage = lake->storage, .location = table->location};
@@ -166,16 +179,8 @@ static bool commit_with_record(struct target *lake, const struct publish *tables
 
 bool lake_claim(struct target *lake, struct entry_list entries, struct error *err)
 {
-    /* Stored paths are absolute, so writing to a lake that was moved or copied would change the original's files. */
-    const char *location = iceberg_table_location(lake->record.iceberg);
-    const char *root = storage_root(lake->storage);
-    if (!text_starts_with(location, root) || !text_starts_with(location + strlen(root), "/" RECORD_SPACE "/"))
-        return error_set(err, ERROR_FAILED,
-                         "this lake was moved or copied: its tables still point to %s. Put it back there, or sync into "
-                         "an empty folder",
-                         location);
     lake->record.epoch++;
-    lake->claimed = commit_with_record(lake, NULL, 0, entries, err);
+    lake->claimed = check_not_moved(lake, err) && commit_with_record(lake, NULL, 0, entries, err);
     return lake->claimed;
 }
 

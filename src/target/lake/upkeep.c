@@ -16,7 +16,7 @@
 static const struct {
     int64_t dead_percent; /* at which a file is rewritten */
     size_t small_files;   /* of one tier, at which they are merged */
-} rules[] = {[TIDY_BUSY] = {30, DATA_FAN_IN}, [TIDY_QUIET] = {5, 2}};
+} rules[] = {[TIDY_BUSY] = {30, DATA_FAN_IN}, [TIDY_QUIET] = {5, 2}, [TIDY_FULL] = {1, 2}, [TIDY_PURGE] = {1, 2}};
 
 /* Past these, upkeep outranks the stream. */
 #define URGENT_DEAD_PERCENT 60
@@ -45,6 +45,7 @@ static double fullness(const struct target_table *table, const struct lake_file 
     return MAX(live / (double)output_file_rows(table->lake), bytes / (double)FILE_BYTES);
 }
 
+/* Rounded up. */
 static int64_t dead_percent(const struct lake_file *file)
 {
     return file->dead ? 100 - lake_file_live_rows(file) * 100 / MAX(file->data->rows, 1) : 0;
@@ -142,7 +143,7 @@ static unsigned choose_deletes(const struct file_set *set, enum tidiness wanted)
         }
     }
     if (count >= (wanted == TIDY_BUSY ? DELETE_FAN_IN : 1) &&
-        rows * 100 >= file_set_live_rows(set) * SHARED_DELETES_PERCENT)
+        (wanted >= TIDY_FULL || rows * 100 >= file_set_live_rows(set) * SHARED_DELETES_PERCENT))
         return ALL_TIERS;
     for (unsigned tier = 0; tier < TIERS; tier++)
         if (counts[tier] >= DELETE_FAN_IN)
@@ -204,9 +205,11 @@ bool lake_is_untidy(const struct target_table *table, enum tidiness wanted)
     return rewrite.files.count || choose_deletes(&table->files, wanted) != NO_TIER;
 }
 
-bool lake_tidy(struct target_table *table, enum tidiness wanted, int64_t deadline_ms, struct error *err)
+bool lake_tidy(struct target_table *table, enum tidiness wanted, int64_t deadline_ms, bool *changed, struct error *err)
 {
-    bool ok = true;
+    bool ok = file_set_load(&table->files, table->iceberg, err);
+    table->files.change.purge = wanted == TIDY_PURGE;
+    *changed = wanted == TIDY_PURGE || lake_is_untidy(table, wanted);
     for (bool first = true, more = true; ok && more; first = false) {
         struct rewrite rewrite = {0};
         choose_rewrite(table, wanted, &rewrite);

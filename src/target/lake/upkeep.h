@@ -4,4 +4,4 @@
 #include "target/target.h"
 
 bool lake_is_untidy(const struct target_table *table, enum tidiness wanted);
-bool lake_tidy(struct target_table *table, enum tidiness wanted, int64_t deadline_ms, struct error *err);
+bool lake_tidy(struct target_table *table, enum tidiness wanted, int64_t deadline_ms, bool *changed, struct error *err);

@@ -28,7 +28,7 @@ static void commit_on(json_t *metadata)
                             "timestamp-ms", (json_int_t)metadata_next_time_ms(metadata), "parent-snapshot-id",
                             json_object_get(metadata_current_snapshot(metadata), "snapshot-id"), "summary", summary,
                             "manifest-list", "list"));
-    history_expire(metadata, 0, &expiry);
+    history_expire(metadata, 0, SNAPSHOTS_ALWAYS_KEPT, &expiry);
     json_decref(history_lineage(metadata));
     json_decref(history_side_snapshots(metadata));
     expiry_free(&expiry);

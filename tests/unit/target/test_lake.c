@@ -178,7 +178,9 @@ static void live_through(const char *folder, enum type_kind key_kind, uint32_t k
         commit_and_compare(&world, "mark");
         enum tidiness wanted = below(&world, 40) ? TIDY_BUSY : TIDY_QUIET;
         if (driver->is_untidy(world.table, wanted)) {
-            assert_ok(driver->tidy(world.table, wanted, INT64_MAX, &err));
+            bool changed;
+            assert_ok(driver->tidy(world.table, wanted, INT64_MAX, &changed, &err));
+            assert_true(changed);
             commit_and_compare(&world, NULL);
             assert_false(driver->is_untidy(world.table, wanted));
         }

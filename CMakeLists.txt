@@ -26,7 +26,8 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(package jansson libmariadb libpcre2-8 libpq libsodium libxxhash libzstd openssl sqlite3 yaml-0.1 zlib)
+foreach(package jansson liblz4 libmariadb libpcre2-8 libpq libsodium libxxhash libzstd openssl snappy sqlite3 yaml-0.1
+                zlib)
     pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 find_library(ROARING roaring REQUIRED)
@@ -35,7 +36,7 @@ include(cmake/Layers.cmake)
 add_layer(base LINKS Threads::Threads m PkgConfig::jansson PkgConfig::libsodium PkgConfig::libxxhash
                      PkgConfig::libpcre2-8)
 add_layer(model SEES base)
-add_layer(format SEES base model LINKS PkgConfig::libzstd PkgConfig::zlib)
+add_layer(format SEES base model LINKS PkgConfig::liblz4 PkgConfig::libzstd PkgConfig::snappy PkgConfig::zlib)
 add_layer(storage SEES base)
 add_layer(iceberg SEES base model format storage LINKS PkgConfig::sqlite3 ${ROARING})
 add_layer(db SEES base model LINKS PkgConfig::libpq PkgConfig::libmariadb PkgConfig::openssl)

@@ -61,9 +61,11 @@ bool output_join_table(struct output *output, struct target_table *table, struct
 {
     if (!output_finish(output, err))
         return false;
-    for (size_t i = 0; i < output->files.count; i++)
-        key_index_add(&table->index, output->files.items[i].run,
-                      file_set_add(&table->files, output->files.items[i].data));
+    for (size_t i = 0; i < output->files.count; i++) {
+        struct lake_file *file = file_set_add(&table->files, output->files.items[i].data);
+        if (output->files.items[i].run)
+            key_index_add(&table->index, output->files.items[i].run, file);
+    }
     output->files.count = 0;
     return true;
 }

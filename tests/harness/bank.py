@@ -113,6 +113,8 @@ class Bank:
         for table, rows in (("accounts", opening), ("ledger", [(page, 0, 0) for page in range(LEDGER_PAGES)])):
             places = ", ".join(["(" + ", ".join(["%s"] * len(rows[0])) + ")"] * len(rows))
             source.execute(f"insert into {table} values {places}", [cell for row in rows for cell in row])
+        if source.kind != "postgresql":
+            source.execute("analyze table accounts")  # a copy is planned from statistics, which lag behind a load
 
     def _connect(self, number: int) -> Any:
         session = self.source.connect()

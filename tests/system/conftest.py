@@ -30,9 +30,13 @@ def pytest_configure():
 
 
 def mysql_parameters(*wanted, without=None, since=0, slow=False):
-    """The servers whose names hold a wanted text. `since` leaves out older MySQL, but never MariaDB."""
+    """The servers whose names hold a wanted text. `since` leaves out older MySQL, but never MariaDB.
+
+    `slow` leaves all of them to --all, or those whose names hold that text.
+    """
+    usual = [name for name in USUAL_MYSQLS if not slow or (slow is not True and slow not in name)]
     return [
-        pytest.param(name, marks=[pytest.mark.slow] if slow or name not in USUAL_MYSQLS else [])
+        pytest.param(name, marks=[] if name in usual else [pytest.mark.slow])
         for name in ALL_MYSQLS
         if any(text in name for text in wanted or [""])
         and not (without and without in name)

@@ -89,7 +89,7 @@ def assert_filtered_reads_equal(source, lake):
 
 
 @pytest.mark.every_major
-@pytest.mark.every_source
+@pytest.mark.every_source(slow="gtid")
 def test_equal_after_the_copy_and_after_changes(chinook, task, lake):
     task.once()
     assert len(lake.tables()) == 11

@@ -44,8 +44,9 @@ def slow_copies(task):
     return task.set("source.copy.chunk_size=8KiB", "source.copy.rate=4000")
 
 
-def duckdb():
-    return all_readers()[1]
+def java():
+    """It asks the catalog. DuckDB's version hint is written after the commit, so a kill can leave it one behind."""
+    return all_readers()[2]
 
 
 def converge(bank, task, lake):
@@ -71,7 +72,7 @@ def test_a_crash_during_the_first_copy(source, slow_copies, lake, fault):
     converge(bank, slow_copies, lake)
 
 
-@pytest.mark.every_source
+@pytest.mark.every_source(slow="gtid")
 def test_a_crash_at_each_step_of_a_checkpoint(source, task, calve, lake):
     bank = Bank(source, seed=2)
     task.once()
@@ -100,7 +101,7 @@ def test_kills_at_random_instants(source, slow_copies, calve, lake, seed, kills)
             sync = slow_copies.start(interval=chance.choice(["50ms", "150ms", "400ms"]), fault=fault)
             time.sleep(chance.uniform(0, 1.5))
             assert sync.kill().code == KILLED, sync
-            bank.audit(lake, chance.choice([PYICEBERG, duckdb()]))
+            bank.audit(lake, chance.choice([PYICEBERG, java()]))
             if chance.random() < 0.3:
                 calve.delete_cache()
             if chance.random() < 0.2 and lake.tables():
@@ -177,7 +178,7 @@ def test_an_old_owner_that_wakes_up_changes_nothing(source, task, lake, fault):
     converge(bank, task, lake)
 
 
-@pytest.mark.every_source
+@pytest.mark.every_source(slow=True)
 @pytest.mark.own_server
 def test_the_task_outlives_a_crash_of_the_source(server, source, task, lake):
     bank = Bank(source, seed=11)

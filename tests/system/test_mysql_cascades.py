@@ -7,9 +7,9 @@ from contextlib import suppress
 import pymysql
 import pytest
 
-from harness.wait import eventually
+from harness.wait import eventually, wait_until
 
-pytestmark = pytest.mark.mysql
+pytestmark = pytest.mark.mysql(slow="gtid")
 
 FAMILY = """
     create table parent (id int primary key);
@@ -154,6 +154,103 @@ def test_a_minimal_image_that_lacks_the_referenced_column(source, mirror):
     mirror.assert_syncs()
 
 
+def test_a_new_column_in_the_parent_costs_the_child_no_copy(source, mirror):
+    source.execute(CASCADING)
+    mirror.task.once()
+    source.run("alter table parent add m int; delete from parent where id = 1")
+    mirror.assert_syncs()
+    assert mirror.copies()["child"] == 1
+
+
+def test_a_slow_copy_ends_while_parents_keep_going(source, task, mirror):
+    source.execute("""
+        create table a (id int primary key);
+        create table b (id int primary key, a int, foreign key (a) references a (id) on delete cascade);
+        create table c (id int primary key, b int, foreign key (b) references b (id) on delete cascade);
+        create table tree (id int primary key, up int, foreign key (up) references tree (id) on delete cascade)
+    """)
+    mirror.insert("a", [(n,) for n in range(1000)])
+    for table in ("b", "c"):
+        mirror.insert(table, [(n, n) for n in range(1000)])
+    mirror.insert("tree", [(n, n - 1000 if n >= 1000 else None) for n in range(2000)])
+    sync = task.start("--once", "--set", "source.copy.rate=3000")
+    for number in range(1000):
+        source.execute(f"delete from a where id = {number}; delete from tree where id = {number}")
+        time.sleep(0.03)
+        if sync.code is not None:
+            break
+    assert sync.code == 0, sync
+    mirror.assert_syncs()
+
+
+def test_a_cascade_from_before_a_new_copy_is_not_applied_to_it(source, task, mirror):
+    source.execute(f"""
+        {CASCADING};
+        create table toy (id int primary key, child int, foreign key (child) references child (id) on delete cascade);
+        insert into toy values (1, 1), (2, 3)
+    """)
+    task.once()
+    source.run("""
+        alter table toy add n int; delete from parent where id = 1;
+        insert into parent values (1); insert into child values (1, 1); insert into toy values (1, 1, 7)
+    """)
+    sync = task.start(interval="2s", fault="copy.prepared:1:stop")
+    sync.wait_until_frozen()
+    source.run("delete from parent where id = 2")
+    sync.thaw()
+    wait_until(lambda: mirror.copies()["toy"] > 1, "the new copy")
+    sync.stop()
+    mirror.assert_syncs()
+
+
+@pytest.mark.parametrize(
+    ("key", "action", "change"),
+    [
+        ("unique", "on delete set null", "delete from t where id in (3, 4) order by id"),
+        (
+            "primary key",
+            "on update cascade",
+            "update t set up = if(id = 5, 7, null), id = id + 1 where id > 4 order by id desc",
+        ),
+    ],
+    ids=["keyless", "renumbered"],
+)
+def test_cascades_fall_between_the_rows_of_one_statement(source, mirror, key, action, change):
+    source.execute(f"""
+        create table t (id int {key}, up int, foreign key (up) references t (id) {action});
+        insert into t values (3, null), (4, 3), (5, 3), (6, null), (7, null)
+    """)
+    mirror.task.once()
+    source.execute(change)
+    mirror.assert_syncs()
+
+
+@pytest.mark.parametrize(
+    "collation",
+    [
+        "default",
+        "latin1_swedish_ci",
+        *(pytest.param(f"utf8mb4_{name}", marks=pytest.mark.slow) for name in ("unicode_ci", "unicode_520_ci", "bin")),
+    ],
+)
+def test_children_are_matched_as_the_collation_does(source, mirror, collation):
+    key = "k varchar(20)" + ("" if collation == "default" else f" collate {collation}")
+    source.execute(f"""
+        create table parent ({key} primary key);
+        create table child (id serial, {key}, foreign key (k) references parent (k) on delete cascade on update cascade)
+    """)
+    words = ["Zürich", "zurich", "ZURICH ", "straße", "strasse", "STRASE", "a\x01b", "ab", "Æ", "ae", "å", "[", "", " "]
+    words += [] if "latin1" in collation else ["é", "e\u0301", "й", "и\u0306", "и", "가", "\u1100\u1161", "ﬁ", "fi"]
+    for word in words:
+        source.execute("insert ignore into parent values (%s); insert into child (k) values (%s)", (word, word))
+    mirror.task.once()
+    parents = [word for (word,) in source.query("select k from parent")]
+    changes = ["update parent set k = concat(k, 'ñ1')", "delete from parent", "delete from parent"]
+    for turn, change in enumerate(changes):
+        source.execute(f"{change} where k in %s", (parents[turn :: len(changes)],))
+        mirror.assert_follows()
+
+
 def test_a_foreign_key_that_comes_and_goes_between_runs(source, mirror):
     source.execute(FAMILY.format(actions="").replace(", foreign key (parent) references parent (id)", ""))
     mirror.task.once()
@@ -164,7 +261,7 @@ def test_a_foreign_key_that_comes_and_goes_between_runs(source, mirror):
     mirror.assert_syncs()
 
 
-@pytest.mark.parametrize("seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 9))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 9))])
 def test_random_cascades(source, mirror, seed):
     shop = Shop(source, seed)
     for statements in (600, 5, 20, 100, 400, 400):

@@ -10,7 +10,7 @@ import pytest
 
 from harness.wait import eventually, wait_until
 
-pytestmark = pytest.mark.mysql
+pytestmark = pytest.mark.mysql(slow="gtid")
 
 ROWS = 1500
 
@@ -140,8 +140,11 @@ def test_an_open_transaction_neither_stops_the_copy_nor_is_lost(source, mirror):
     assert mirror.rows("t") == [(2,)]
 
 
+@pytest.mark.mysql
 @pytest.mark.own_server
-@pytest.mark.parametrize("joins_later", [False, True], ids=["first_copy", "later_copy"])
+@pytest.mark.parametrize(
+    "joins_later", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["first_copy", "later_copy"]
+)
 def test_a_commit_that_is_logged_but_not_yet_visible(server, source, task, mirror, joins_later):
     """A primary that waits for a replica's acknowledgement holds the commit in that state."""
     role = "source" if server.is_mysql_since(8) else "master"
@@ -198,3 +201,14 @@ def test_a_copy_alone_shows_each_table_at_one_moment(source, small_chunks, mirro
         time.sleep(0.02)
     sync.wait()
     assert len({n for number, n in mirror.rows("t") if number % 500 == 0}) == 1
+
+
+def test_a_slow_copy_of_a_table_without_transactions_lets_writers_in(source, task, mirror):
+    source.execute("create table t (n int, body text) engine = myisam")
+    mirror.insert("t", [(n, "x" * 200) for n in range(8000)])
+    sync = task.start("--set", "source.copy.rate=500")
+    task.wait_for_state(mirror.name("t"), "copying")
+    time.sleep(0.5)
+    source.run("set lock_wait_timeout = 3; update t set n = -1 limit 1")
+    sync.stop()
+    mirror.assert_syncs()

@@ -9,7 +9,7 @@ from harness.compare import assert_same_rows
 from harness.source import BadRow
 from harness.values import Rows
 
-pytestmark = pytest.mark.mysql
+pytestmark = pytest.mark.mysql(slow="gtid")
 
 CASES = [
     ("tinyint(1)", "-7", "int", -7),

@@ -9,7 +9,7 @@ from bench.measure import measure
 from harness.checkout import calve_binary
 from harness.wait import eventually
 
-pytestmark = pytest.mark.mysql
+pytestmark = pytest.mark.mysql(slow="gtid")
 
 
 @pytest.fixture
@@ -36,12 +36,35 @@ def test_a_cell_that_a_row_image_leaves_out_is_not_null(source, copied, image):
         copied.assert_follows()
 
 
+def test_a_replaced_row_gets_the_defaults_that_a_minimal_image_leaves_out(source, copied):
+    source.execute("set binlog_row_image = minimal; replace into t (id, body) values (1, 'replaced')")
+    copied.assert_follows()
+    assert (1, 7, "replaced") in copied.rows("t")
+
+
 def test_a_minimal_image_of_a_wide_row_has_a_short_bitmap(source, mirror):
     source.execute(f"create table t (id int primary key, {', '.join(f'c{n} int default {n}' for n in range(40))})")
     source.execute("insert into t (id) values (1), (2)")
     mirror.task.once()
     source.execute("set binlog_row_image = minimal; update t set c9 = null, c39 = -id; insert into t (id) values (3)")
     mirror.assert_follows()
+
+
+def test_a_server_that_logs_minimal_images_is_not_asked_for_plain_defaults(source, task, mirror):
+    source.execute("""
+        create table t (id int primary key, n int default -7, s varchar(9) default 'it''s', d decimal(5,2) default 1.5,
+                        day date default '2024-02-29', nothing text)
+    """)
+    source.run("set global binlog_row_image = minimal")
+    try:
+        task.once()
+        source.execute("insert into t (id) values (1)")
+        task.once(fault="rows.fetched")
+        mirror.assert_follows()
+        source.run("alter table t alter n set default 8; insert into t (id) values (2)")
+        mirror.assert_syncs()
+    finally:
+        source.run("set global binlog_row_image = full")
 
 
 def test_a_minimal_image_that_lacks_the_key(source, mirror):
@@ -84,6 +107,17 @@ def test_a_change_logged_as_sql_text_is_not_missed(source, mirror, statement):
     mirror.task.once()
     source.execute(f"set binlog_format = statement; {statement}")
     mirror.assert_syncs()
+
+
+def test_sql_text_in_another_database_can_change_a_table_through_a_trigger(source, copied):
+    other = f"{source.name}_other"
+    source.run(f"""
+        create database {other}; use {other}; create table a (id int primary key);
+        create trigger adds after insert on a for each row insert into {source.name}.t (id) values (new.id)
+    """)
+    copied.task.once()
+    source.run(f"use {other}; set binlog_format = statement; insert into a values (60)")
+    copied.assert_syncs()
 
 
 def test_a_file_loaded_under_statement_logging_is_not_missed(server, source, copied):
@@ -323,6 +357,7 @@ def test_a_transaction_larger_than_memory_is_published_whole(server, source, tas
     )
     command = [calve_binary(), "sync", task.source, lake.path, *task.flags, "--once", "--interval", "50ms"]
     peak_bytes = measure(command, task.calve.env).memory_bytes
-    assert len(lake.snapshots(mirror.name("big"))) == 2
+    operations = [snapshot.summary.operation.value for snapshot in lake.table(mirror.name("big")).snapshots()]
+    assert len(operations) - operations.count("replace") == 2  # the copy, and the transaction
     mirror.assert_follows()
     assert b"__asan_init" in calve_binary().read_bytes() or 0 < peak_bytes < 64 * 2**20

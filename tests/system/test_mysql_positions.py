@@ -33,6 +33,11 @@ def switch(source, replica):
     source.server = replica
 
 
+def wait_for_checkpoints(sync, bank, lake):
+    goal = len(lake.snapshots(bank.tables[0])) + 3
+    wait_until(lambda: sync.assert_running() or len(lake.snapshots(bank.tables[0])) >= goal, "some checkpoints")
+
+
 def work(bank, transactions):
     goal = bank.transactions + transactions
     wait_until(lambda: bank.transactions >= goal, "the tellers")
@@ -45,7 +50,7 @@ def test_a_task_that_is_behind_resumes_on_the_promoted_replica(source, replica, 
     task.once()
     with bank:
         sync = task.start()
-        wait_until(lambda: bank.audit(lake) > 6, "some checkpoints")
+        wait_for_checkpoints(sync, bank, lake)
         sync.kill()
         work(bank, 100)
     switch(source, replica)
@@ -59,18 +64,19 @@ def test_a_task_that_is_behind_resumes_on_the_promoted_replica(source, replica, 
 
 @with_gtids
 @pytest.mark.own_server
+@pytest.mark.slow
 def test_a_running_task_follows_its_address_to_the_promoted_replica(server, source, replica, task, lake, mirror):
     bank = Bank(source, seed=22)
     task.once()
     sync = task.start()
     with bank:
-        wait_until(lambda: bank.audit(lake) > 6, "some checkpoints")
+        wait_for_checkpoints(sync, bank, lake)
     switch(source, replica)
     replica.port = server.port
     replica.restart()
     with bank:
-        audited = bank.audit(lake)
-        wait_until(lambda: sync.assert_running() or bank.audit(lake) > audited + 6, "checkpoints after the switch")
+        work(bank, 100)
+        wait_for_checkpoints(sync, bank, lake)
     sync.stop()
     mirror.assert_follows()
     bank.audit(lake)
@@ -146,6 +152,7 @@ def test_an_idle_task_moves_on_so_that_old_logs_can_go(server, source, task, mir
 
 
 @pytest.mark.own_server
+@pytest.mark.slow
 def test_the_log_is_drained_during_a_copy(server, source, task, mirror):
     source.execute("create table t (id int primary key, n int)")
     mirror.insert("t", [(n, 0) for n in range(3000)])

@@ -4,7 +4,7 @@ import pytest
 
 from harness.wait import eventually, wait_until
 
-pytestmark = pytest.mark.mysql
+pytestmark = pytest.mark.mysql(slow="gtid")
 
 
 @pytest.fixture
@@ -179,6 +179,16 @@ def test_partitions_lose_or_swap_rows_without_row_events(source, mirror, change)
     mirror.assert_syncs()
 
 
+def test_reorganising_partitions_drops_the_rows_of_a_value_that_is_left_out(source, mirror):
+    source.execute("""
+        create table t (id int primary key) partition by list (id) (partition p values in (1, 2));
+        insert into t values (1), (2)
+    """)
+    mirror.task.once()
+    source.run("alter table t reorganize partition p into (partition q values in (1, 3))")
+    mirror.assert_syncs()
+
+
 @pytest.mark.mysql(since=8)
 def test_invisible_columns_are_synced(source, lake, mirror):
     source.execute("create table t (id int primary key, secret int invisible, n int)")
@@ -241,6 +251,23 @@ def test_the_history_of_a_versioned_table_is_not_live(source, mirror, period):
         source.run(changes)
         mirror.assert_follows()
     source.run("delete history from t")
+    mirror.assert_follows()
+
+
+@pytest.mark.mysql("mariadb")
+def test_a_versioned_table_whose_first_column_ends_the_period(source, mirror):
+    source.run("""
+        create table t (till timestamp(6) as row end, since timestamp(6) as row start, id int primary key, n int,
+                        period for system_time (since, till)) with system versioning;
+        insert into t (id, n) values (1, 1), (2, 2)
+    """)
+    mirror.task.once()
+    source.run("update t set n = 5 where id = 1; delete from t where id = 2")
+    mirror.assert_follows()
+
+
+def test_a_table_that_is_only_named_like_a_shadow_is_synced(source, mirror):
+    source.execute("create table _prices_old (id int primary key); insert into _prices_old values (1)")
     mirror.assert_follows()
 
 

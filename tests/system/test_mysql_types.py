@@ -8,7 +8,7 @@ import pytest
 from harness.compare import assert_equal, assert_same_rows
 from harness.readers import PYICEBERG
 
-pytestmark = pytest.mark.mysql
+pytestmark = pytest.mark.mysql(slow="gtid")
 
 LENIENT = "set sql_mode = '', time_zone = '+05:45';"
 FRACTIONS = ["", ".1", ".01", ".999", ".0001", ".99999", ".000001"]
@@ -150,7 +150,7 @@ def test_every_type(server, source, mirror, lake, key):
     assert_equal(source, lake, mirror.name("t"))
 
 
-@pytest.mark.mysql(since=8)
+@pytest.mark.mysql(since=8, slow="mysql")
 @pytest.mark.own_server(
     settings={
         "binlog_row_metadata": "full",
@@ -176,6 +176,7 @@ def test_every_character_of_every_single_byte_set(source, mirror):
     assert_both_paths_equal(mirror, columns)
 
 
+@pytest.mark.slow
 def test_every_character_of_every_multibyte_set(source, mirror):
     names = [name for name, *_, width in source.query("show character set") if width > 1]
     plane = "".join(map(chr, [*range(0xD800), *range(0xE000, 0x10000), 0x10000, 0x20087, 0x10FFFF])).encode().hex()
@@ -184,7 +185,7 @@ def test_every_character_of_every_multibyte_set(source, mirror):
     assert_both_paths_equal(mirror, [(f"text charset {name}", pieces) for name in names])
 
 
-@pytest.mark.mysql("mysql")
+@pytest.mark.mysql("mysql", slow="gtid")
 def test_binary_json_prints_as_the_server_does(source, mirror):
     chance = random.Random(1)
     numbers = [0, -1, 32767, -32769, 65536, 2**31, -(2**63), 2**64 - 1, 1.0, -0.0, 0.1, 1e14, 1e15, 1e16, 1e-4, 1e-5]
@@ -205,7 +206,7 @@ def test_binary_json_prints_as_the_server_does(source, mirror):
     assert_both_paths_equal(mirror, [("json", [*values, "cast(1.50 as json)", "cast(date '2024-01-01' as json)"])])
 
 
-@pytest.mark.mysql("mysql")
+@pytest.mark.mysql("mysql", slow="gtid")
 def test_a_json_value_of_no_bytes_is_null(source, mirror):
     source.execute("create table t (id int primary key, j json not null); insert ignore into t (id) values (1)")
     mirror.task.once()

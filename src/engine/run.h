@@ -57,6 +57,8 @@ struct table {
     bool may_resume; /* as the record describes it; only until the first survey */
     bool may_retry;  /* although it is blocked */
     bool excluded;
+    bool swept;
+    text_list inherited_chunks; /* the tokens that the record had at the claim */
 
     /* While it is copied. */
     struct job *job;
@@ -93,6 +95,7 @@ struct run {
     struct record_changes changes;
     text_list spent_parcels, spent_chunks; /* deleted once the record no longer names them */
     schema_list unreleased;                /* tables that the source should no longer log */
+    bool follows_crash;                    /* or any other end without a last checkpoint */
     bool begin_empty;                      /* tables found by the first survey are not read */
     bool unlocated;                        /* rows have been read that have no position to wait for yet */
     char *awaited;                         /* the position that the checkpoint is deferred to, or NULL */

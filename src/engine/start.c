@@ -59,6 +59,7 @@ static bool claim(struct run *run, struct error *err)
         (!engine->claimed && !await_previous_owner(run, err)))
         return false;
 
+    run->follows_crash = header->running || header->failure;
     if (!header->task_id)
         header->task_id = text_copy(random_uuid().text);
     text_replace(&header->source_url, run->task->source_url);
@@ -75,6 +76,7 @@ static bool claim(struct run *run, struct error *err)
         return false;
     engine->claimed = true;
     fault_point("start.claimed");
+    tables_sweep(run, NULL);
     return engine->heartbeat || heartbeat_start(run->task, &engine->self, &engine->heartbeat, err);
 }
 

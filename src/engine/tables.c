@@ -56,6 +56,9 @@ void tables_load(struct run *run)
         struct table *table = track(run, run->ends.record.tables.items[i]);
         table->may_resume = table->record->state == TABLE_STREAMING || table->record->copy.resumable;
         table->may_retry = true;
+        for (size_t k = 0; k < table->record->copy.chunks.count; k++)
+            if (table->record->copy.chunks.items[k].token)
+                ARRAY_PUSH(table->inherited_chunks, text_copy(table->record->copy.chunks.items[k].token));
     }
 }
 
@@ -130,6 +133,7 @@ void tables_free(struct run *run)
     for (size_t i = 0; i < run->tables.count; i++) {
         struct table *table = run->tables.items[i];
         let_go(run, table);
+        text_list_clear(&table->inherited_chunks);
         free(table->published_copy);
         free(table->name);
         free(table);
@@ -230,6 +234,18 @@ char *table_mark(const struct table *table, const char *position)
     return json_take_text(json_pack("{ss ss*}", "copy", table->published_copy, "position", position));
 }
 
+void tables_sweep(struct run *run, struct table *table)
+{
+    struct error err;
+    if (!run->follows_crash || !run->target->sweep || (table && table->swept))
+        return;
+    if (!run->target->sweep(run->ends.target, table ? table->target : NULL,
+                            table ? &table->inherited_chunks : &(text_list){0}, &err))
+        log_warning("files from an interrupted run stay behind: %s", err.message);
+    if (table)
+        table->swept = true;
+}
+
 /* `*position` is NULL unless the target holds committed rows that can be built on. */
 static bool attach(struct run *run, struct table *table, char **position, struct error *err)
 {
@@ -237,6 +253,7 @@ static bool attach(struct run *run, struct table *table, char **position, struct
     char *mark;
     if (!run->target->attach(run->ends.target, schema->space, schema->name, schema, &table->target, &mark, err))
         return false;
+    tables_sweep(run, table);
     json_t *parsed = mark ? json_loads(mark, 0, NULL) : NULL;
     text_replace(&table->published_copy, json_text_at(parsed, "copy"));
     if (position)

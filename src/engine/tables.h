@@ -29,6 +29,9 @@ typedef bool table_step(struct run *run, struct table *table, struct error *err)
 bool tables_in_parallel(struct run *run, const table_list *tables, table_step *work, table_step *then,
                         struct error *err);
 
+/* After a crash, deletes the files that it left in an attached table, or with NULL in the record. */
+void tables_sweep(struct run *run, struct table *table);
+
 /* Starts a copy of an idle table. */
 bool table_begin_copy(struct run *run, struct table *table, struct error *err);
 /* Carries on from the record, as far as the target agrees with it. Fails with ERROR_STALE otherwise. */

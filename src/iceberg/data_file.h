@@ -33,8 +33,8 @@ bool data_file_from_json(const json_t *json, const struct data_file **file, stru
 
 struct data_writer;
 
-/* Starts a data file with a fresh name under a table's `location`. `schema` has Iceberg's field ids. Any thread. */
-bool data_writer_open(struct storage *storage, const char *location, const struct schema *schema, size_t memory,
+/* Starts a data file whose URI is `prefix` and a fresh ending. `schema` has Iceberg's field ids. Any thread. */
+bool data_writer_open(struct storage *storage, const char *prefix, const struct schema *schema, size_t memory,
                       struct data_writer **writer, struct error *err);
 bool data_writer_write(struct data_writer *writer, const struct batch *batch, struct error *err);
 int64_t data_writer_size(const struct data_writer *writer);
@@ -60,5 +60,5 @@ struct file_rows {
  * Writes one position delete file, sorted by path and position, with whole paths as its bounds. Reorders `deletes`,
  * which must hold at least one row.
  */
-bool delete_file_write(struct storage *storage, const char *location, struct file_rows *deletes, size_t count,
+bool delete_file_write(struct storage *storage, const char *prefix, struct file_rows *deletes, size_t count,
                        const struct data_file **file, struct error *err);

@@ -17,10 +17,10 @@ static bool write_output(void *upload, struct bytes bytes, struct error *err)
     return upload_write(upload, bytes, err);
 }
 
-static bool open_writer(struct storage *storage, const char *location, const char *suffix, const struct schema *schema,
+static bool open_writer(struct storage *storage, const char *prefix, const char *suffix, const struct schema *schema,
                         size_t memory, struct data_writer **writer, struct error *err)
 {
-    char *path = text_format("%s/data/%s%s.parquet", location, random_uuid().text, suffix);
+    char *path = text_format("%s%s%s.parquet", prefix, random_uuid().text, suffix);
     struct upload *upload;
     if (!upload_begin(storage, path, &upload, err)) {
         free(path);
@@ -33,10 +33,10 @@ static bool open_writer(struct storage *storage, const char *location, const cha
     return true;
 }
 
-bool data_writer_open(struct storage *storage, const char *location, const struct schema *schema, size_t memory,
+bool data_writer_open(struct storage *storage, const char *prefix, const struct schema *schema, size_t memory,
                       struct data_writer **writer, struct error *err)
 {
-    return open_writer(storage, location, "", schema, memory, writer, err);
+    return open_writer(storage, prefix, "", schema, memory, writer, err);
 }
 
 bool data_writer_write(struct data_writer *writer, const struct batch *batch, struct error *err)
@@ -129,7 +129,7 @@ static bool write_deletes(struct data_writer *writer, const struct file_rows *de
     return ok;
 }
 
-bool delete_file_write(struct storage *storage, const char *location, struct file_rows *deletes, size_t count,
+bool delete_file_write(struct storage *storage, const char *prefix, struct file_rows *deletes, size_t count,
                        const struct data_file **file, struct error *err)
 {
     if (count)
@@ -143,7 +143,7 @@ bool delete_file_write(struct storage *storage, const char *location, struct fil
 
     const struct schema *schema = position_delete_schema();
     struct data_writer *writer = NULL;
-    bool ok = open_writer(storage, location, "-deletes", schema, DELETE_WRITER_MEMORY, &writer, err) &&
+    bool ok = open_writer(storage, prefix, "-deletes", schema, DELETE_WRITER_MEMORY, &writer, err) &&
               write_deletes(writer, deletes, count, err);
     schema_release(schema);
     if (ok)

@@ -6,6 +6,7 @@
 #include "base/cursor.h"
 #include "base/map.h"
 #include "base/random.h"
+#include "iceberg/handle.h"
 #include "iceberg/manifest.h"
 
 #define NOTES_FOLDER "%s/metadata/expired"
@@ -125,31 +126,79 @@ static bool note_for_later(struct storage *storage, const char *location, const 
     return ok;
 }
 
-static bool obey_note(struct storage *storage, const char *location, const char *note, struct error *err)
+static bool read_note(struct storage *storage, const char *note, text_list *uris, struct error *err)
 {
     struct buffer content = {0};
-    text_list uris = {0};
     bool ok = storage_get(storage, note, &content, err);
     for (struct cursor in = cursor_over(buffer_bytes(&content)); cursor_left(&in);)
-        ARRAY_PUSH(uris, text_copy(cursor_text(&in)));
-    ok = ok && garbage_remove(storage, location, &uris, err) && storage_remove(storage, note, err);
-    text_list_clear(&uris);
+        ARRAY_PUSH(*uris, text_copy(cursor_text(&in)));
     buffer_free(&content);
     return ok;
 }
 
-static bool remove_overdue(struct storage *storage, const char *location, int64_t now_ms, struct error *err)
+/* Appends the notes that are due, and the files that they name. */
+static bool read_notes(struct storage *storage, const char *location, int64_t now_ms, text_list *notes, text_list *uris,
+                       struct error *err)
 {
     char *folder = text_format(NOTES_FOLDER, location);
     text_list names = {0};
     bool ok = storage_list(storage, folder, &names, err);
     for (size_t i = 0; ok && i < names.count && strtoll(names.items[i], NULL, 10) <= now_ms; i++) {
-        char *note = text_format("%s/%s", folder, names.items[i]);
-        ok = obey_note(storage, location, note, err);
-        free(note);
+        ARRAY_PUSH(*notes, text_format("%s/%s", folder, names.items[i]));
+        ok = read_note(storage, notes->items[notes->count - 1], uris, err);
     }
     text_list_clear(&names);
     free(folder);
+    return ok;
+}
+
+static bool remove_overdue(struct storage *storage, const char *location, int64_t now_ms, struct error *err)
+{
+    text_list notes = {0};
+    text_list uris = {0};
+    bool ok = read_notes(storage, location, now_ms, &notes, &uris, err) &&
+              garbage_remove(storage, location, &uris, err) && garbage_remove(storage, location, &notes, err);
+    text_list_clear(&notes);
+    text_list_clear(&uris);
+    return ok;
+}
+
+static void collection_free(struct collection *collection)
+{
+    text_list_clear(&collection->manifests);
+    manifest_entries_clear(&collection->suspects);
+    manifest_list_free(&collection->kept);
+    map_free(&collection->unused);
+    map_free(&collection->seen);
+}
+
+bool iceberg_table_remove_unnamed(const struct iceberg_table *table, const text_list *uris, struct error *err)
+{
+    if (!uris->count || text_equal(iceberg_table_property(table, "gc.enabled"), "false"))
+        return true;
+    struct collection collection = {table->storage};
+    for (size_t i = 0; i < uris->count; i++)
+        map_put(&collection.unused, identity(uris->items[i]), &collection);
+    json_t *metadata = table_metadata(table);
+    const json_t *snapshots = json_object_get(metadata, "snapshots");
+    text_list notes = {0};
+    text_list files = {0};
+    bool ok = read_notes(table->storage, table->location, INT64_MAX, &notes, &files, err);
+    for (size_t i = 0; i < files.count; i++)
+        map_put(&collection.unused, identity(files.items[i]), NULL);
+    for (size_t i = 0; ok && i < json_array_size(snapshots); i++)
+        ok = read_kept_list(&collection, json_text_at(json_array_get(snapshots, i), "manifest-list"), err);
+    ok = ok && acquit_kept_files(&collection, false, err);
+
+    text_list_clear(&files);
+    for (size_t i = 0; i < uris->count; i++)
+        if (map_get(&collection.unused, identity(uris->items[i])))
+            ARRAY_PUSH(files, text_copy(uris->items[i]));
+    ok = ok && garbage_remove(table->storage, table->location, &files, err);
+    text_list_clear(&files);
+    text_list_clear(&notes);
+    json_decref(metadata);
+    collection_free(&collection);
     return ok;
 }
 
@@ -178,10 +227,6 @@ bool garbage_collect(struct storage *storage, const char *location, const struct
          remove_overdue(storage, location, grace_ms == GARBAGE_PURGE ? INT64_MAX : clock_wall_us() / 1000, err);
 
     text_list_clear(&files);
-    text_list_clear(&collection.manifests);
-    manifest_entries_clear(&collection.suspects);
-    manifest_list_free(&collection.kept);
-    map_free(&collection.unused);
-    map_free(&collection.seen);
+    collection_free(&collection);
     return ok;
 }

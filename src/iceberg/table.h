@@ -71,6 +71,9 @@ bool live_file_scan(struct storage *storage, const struct live_file *live, const
 /* Gives `sink` every row of the current snapshot, in the current schema, with deletes applied. */
 bool iceberg_table_scan(struct iceberg_table *table, struct sink sink, struct error *err);
 
+/* Deletes those of the data or delete files `uris` that no snapshot has, and no running query can need. */
+bool iceberg_table_remove_unnamed(const struct iceberg_table *table, const text_list *uris, struct error *err);
+
 struct property {
     const char *key, *value;
 };

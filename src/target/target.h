@@ -112,6 +112,11 @@ struct target_driver {
     void (*stage_abandon)(struct target_stage *stage);
     /* Deletes a sealed chunk that was never given to `replace` in a commit, and that no record names any more. */
     void (*stage_discard)(struct target *target, const char *token);
+    /*
+     * Optional. Deletes what earlier owners wrote for the table, or for the record if it is NULL, and never committed;
+     * but not the sealed chunks in `tokens`.
+     */
+    bool (*sweep)(struct target *target, struct target_table *table, const text_list *tokens, struct error *err);
 
     /* From here on the table holds just these sealed chunks; with none, it is empty. ERROR_STALE if one is unusable. */
     bool (*replace)(struct target_table *table, char *const *tokens, size_t count, struct error *err);

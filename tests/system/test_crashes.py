@@ -54,6 +54,13 @@ def converge(bank, task, lake):
     assert bank.audit(lake) >= len(bank.tables)
 
 
+def unnamed_files(lake, table):
+    iceberg = lake.table(table)
+    manifests = {manifest for snapshot in iceberg.snapshots() for manifest in snapshot.manifests(iceberg.io)}
+    named = {entry.data_file.file_path for manifest in manifests for entry in manifest.fetch_manifest_entry(iceberg.io)}
+    return {f"file://{path}" for path in (lake.folder(table) / "data").iterdir()} - named
+
+
 def test_every_fault_point_is_tried():
     sources = "".join(path.read_text() for path in (ROOT / "src").rglob("*.c"))
     tried = {fault.partition(":")[0] for fault in COPY_FAULTS + CHECKPOINT_FAULTS}
@@ -68,6 +75,7 @@ def test_a_crash_during_the_first_copy(source, slow_copies, lake, fault):
         bank.audit(lake)
         slow_copies.once()
     converge(bank, slow_copies, lake)
+    assert [unnamed_files(lake, table) for table in bank.tables] == [set(), set()]
 
 
 def test_a_crash_at_each_step_of_a_checkpoint(source, task, calve, lake):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.calve import Task
+from harness.calve import KILLED, Task
 from harness.checkout import calve_binary
 from harness.compare import assert_all_equal, assert_equal
 from harness.lake import Lake
@@ -223,6 +223,16 @@ def test_a_table_that_was_rolled_back_or_dropped_in_the_lake_is_copied_again(sho
         catalog.drop_table("public.orders")
     task.once()
     assert_all_equal(shop, lake)
+
+
+def test_a_table_that_was_renamed_in_the_lake_keeps_its_files(shop, task, lake):
+    task.once()
+    with lake.catalog() as catalog:
+        catalog.rename_table("public.users", "public.backup")
+    for _ in range(2):
+        task.once(fault="start.claimed", expect=KILLED)
+        task.once()
+    assert ids(lake, "public.backup") == ids(lake, "public.users") == [1, 2]
 
 
 def test_tables_whose_files_were_deleted(shop, task, lake):

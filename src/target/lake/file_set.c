@@ -193,7 +193,7 @@ bool file_set_write_deletes(struct file_set *set, const struct delete_part *part
         ARRAY_PUSH(deletes->parts, parts[i]);
         rows[i] = (struct file_rows){parts[i].file->data->path, parts[i].rows};
     }
-    bool ok = delete_file_write(set->storage, set->location, rows, count, &deletes->data, err);
+    bool ok = delete_file_write(set->storage, set->prefix, rows, count, &deletes->data, err);
     if (ok)
         find_owner(deletes);
     else

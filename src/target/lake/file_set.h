@@ -25,12 +25,12 @@ struct lake_deletes {
     bool committed;
 };
 
-/* Set `storage` and `location`, and zero the rest, to start. */
+/* Set `storage` and `prefix`, and zero the rest, to start. */
 struct file_set {
     ARRAY(struct lake_file *) files;
     ARRAY(struct lake_deletes *) deletes;
     struct storage *storage;
-    const char *location;
+    const char *prefix; /* of new files */
     bool loaded;
     struct iceberg_change change; /* `remove_all` and `removed` so far; `added` once sealed */
     data_file_list garbage;       /* staged but never committed, and deleted after the next commit */

@@ -205,6 +205,7 @@ const struct target_driver lake_target = {
     .stage_seal = lake_stage_seal,
     .stage_abandon = lake_stage_abandon,
     .stage_discard = lake_stage_discard,
+    .sweep = lake_sweep,
     .replace = lake_replace,
     .write = lake_write,
     .buffered = lake_buffered,

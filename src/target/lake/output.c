@@ -24,7 +24,7 @@ bool output_write(struct output *output, const struct batch *batch, struct error
     const struct target_table *table = output->table;
     if (batch->rows == 0)
         return true;
-    if (!output->writer && !data_writer_open(table->lake->storage, table->location, table->layout.schema,
+    if (!output->writer && !data_writer_open(table->lake->storage, table->file_prefix, table->layout.schema,
                                              table->lake->config->writer_memory, &output->writer, err))
         return false;
     if (!data_writer_write(output->writer, batch, err))

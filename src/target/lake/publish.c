@@ -8,6 +8,7 @@
 #include "target/lake/cache.h"
 #include "target/lake/changes.h"
 #include "target/lake/state.h"
+#include "target/lake/strays.h"
 
 #define READER_GRACE_MS (INT64_C(60) * 60 * 1000)
 
@@ -71,6 +72,21 @@ static bool check_not_moved(const struct target *lake, struct error *err)
     return true;
 }
 
+static bool find_other_tenant(struct target_table *table, struct error *err)
+{
+    table->shares_folder = iceberg_table_property(table->iceberg, SHARED_PROPERTY) != NULL;
+    if (iceberg_table_property(table->iceberg, TASK_PROPERTY))
+        return true;
+    char *folder = text_format("%s/metadata", table->location);
+    text_list names = {0};
+    bool ok = storage_list(table->lake->storage, folder, &names, err);
+    for (size_t i = 0; i < names.count; i++)
+        table->shares_folder = table->shares_folder || text_equal(names.items[i], "version-hint.text");
+    text_list_clear(&names);
+    free(folder);
+    return ok;
+}
+
 bool lake_attach(struct target *lake, const char *space, const char *name, const struct schema *schema,
                  struct target_table **attached, char **mark, struct error *err)
 {
@@ -81,8 +97,9 @@ bool lake_attach(struct target *lake, const char *space, const char *name, const
         iceberg_table_mend_hint(table->iceberg, err) && layout_choose(table->iceberg, schema, &table->layout, err);
     if (ok) {
         table->location = text_copy(iceberg_table_location(table->iceberg));
-        table->files = (struct file_set){.storage = lake->storage, .location = table->location};
-        ok = lake_choose_cache(table, err);
+        table->file_prefix = strays_file_prefix(table->iceberg, lake->record.epoch);
+        table->files = (struct file_set){.storage = lake->storage, .prefix = table->file_prefix};
+        ok = lake_choose_cache(table, err) && find_other_tenant(table, err);
     }
     if (!ok) {
         lake_detach(table);
@@ -102,11 +119,12 @@ void lake_detach(struct target_table *table)
     layout_free(&table->layout);
     free(table->cache.folder);
     free(table->location);
+    free(table->file_prefix);
     free(table);
 }
 
 struct annotations {
-    struct property properties[3], summary[3];
+    struct property properties[4], summary[3];
     char *mark;
     char rows[24];
 };
@@ -136,7 +154,8 @@ static bool seal_table(void *self, size_t index, struct error *err)
         .mark = mark,
         .properties = {{MARK_PROPERTY, mark},
                        {TASK_PROPERTY, lake->config->task},
-                       {LAYOUT_PROPERTY, table->layout.description}},
+                       {LAYOUT_PROPERTY, table->layout.description},
+                       {SHARED_PROPERTY, table->shares_folder ? "true" : NULL}},
         .summary = {{MARK_PROPERTY, mark}, {EPOCH_PROPERTY, lake->record.epoch_text}, {ROWS_SUMMARY, notes->rows}},
     };
     snprintf(notes->rows, sizeof notes->rows, "%" PRId64, file_set_live_rows(&table->files));

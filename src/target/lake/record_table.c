@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/random.h"
+#include "target/lake/strays.h"
 
 #define FORMAT_PROPERTY "calve.record-format"
 #define ID_PROPERTY "calve.record-id"
@@ -220,7 +221,10 @@ static bool write_page(const struct record_table *record, struct storage *storag
                        struct error *err)
 {
     struct data_writer *writer;
-    if (!data_writer_open(storage, iceberg_table_location(record->iceberg), record->schema, 8 * MIB, &writer, err))
+    char *prefix = strays_file_prefix(record->iceberg, record->epoch);
+    bool opened = data_writer_open(storage, prefix, record->schema, 8 * MIB, &writer, err);
+    free(prefix);
+    if (!opened)
         return false;
     struct batch *batch = batch_create(record->schema);
     for (size_t i = 0; i < page->lines.count; i++) {

@@ -4,6 +4,7 @@
 
 #include "target/lake/changes.h"
 #include "target/lake/output.h"
+#include "target/lake/strays.h"
 
 struct target_stage {
     struct output output;
@@ -77,6 +78,21 @@ void lake_stage_discard(struct target *lake, const char *token)
         for (size_t i = 0; i < files.count; i++)
             discard_file(lake->storage, files.items[i]->path);
     data_file_list_clear(&files);
+}
+
+bool lake_sweep(struct target *lake, struct target_table *table, const text_list *tokens, struct error *err)
+{
+    if (table && table->shares_folder)
+        return true;
+    data_file_list staged = {0};
+    json_int_t layout;
+    bool ok = true;
+    for (size_t i = 0; ok && i < tokens->count; i++)
+        ok = read_token(tokens->items[i], &layout, &staged, err);
+    ok = ok &&
+         strays_remove(lake->storage, table ? table->iceberg : lake->record.iceberg, lake->record.epoch, &staged, err);
+    data_file_list_clear(&staged);
+    return ok;
 }
 
 /* No snapshot names a staged file, so someone's orphan clean-up may have taken it. */

@@ -8,6 +8,7 @@
 /* Table properties and snapshot summaries. */
 #define TASK_PROPERTY "calve.task"
 #define MARK_PROPERTY "calve.mark"
+#define SHARED_PROPERTY "calve.shares-folder"
 #define ROWS_SUMMARY "calve.rows"
 
 struct target {
@@ -23,11 +24,12 @@ struct target {
 struct target_table {
     struct target *lake;
     /* These never change, so stages on other threads may read them. */
-    char *location;
+    char *location, *file_prefix;
     struct layout layout;
     struct key_cache cache;
 
     struct iceberg_table *iceberg;
+    bool shares_folder; /* with a table that was renamed away, whose files would look like strays */
     struct file_set files;
     struct key_index index;
     struct batch *buffer; /* or NULL */

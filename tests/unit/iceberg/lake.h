@@ -63,13 +63,18 @@ static inline void reload(struct lake *lake)
     assert_non_null(lake->table);
 }
 
+static inline const char *data_prefix(struct lake *lake)
+{
+    return arena_format(&lake->arena, "%s/data/", lake->table->location);
+}
+
 /* Destroys the batch. */
 static inline const struct data_file *write_batch(struct lake *lake, struct batch *batch)
 {
     struct error err;
     struct data_writer *writer;
     const struct data_file *file;
-    assert_ok(data_writer_open(lake->storage, lake->table->location, batch->schema, MIB, &writer, &err));
+    assert_ok(data_writer_open(lake->storage, data_prefix(lake), batch->schema, MIB, &writer, &err));
     assert_ok(data_writer_write(writer, batch, &err));
     assert_ok(data_writer_finish(writer, &file, &err));
     batch_destroy(batch);
@@ -93,7 +98,7 @@ static inline const struct data_file *write_delete(struct lake *lake, const stru
     const struct data_file *file;
     roaring_bitmap_t *rows = roaring_bitmap_of(1, row);
     struct file_rows deletes = {target->path, rows};
-    assert_ok(delete_file_write(lake->storage, lake->table->location, &deletes, 1, &file, &err));
+    assert_ok(delete_file_write(lake->storage, data_prefix(lake), &deletes, 1, &file, &err));
     roaring_bitmap_free(rows);
     ARRAY_PUSH(lake->files, file);
     return file;

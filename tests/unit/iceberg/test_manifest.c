@@ -146,7 +146,7 @@ static void a_delete_file_is_sorted_and_has_whole_paths_as_bounds(void **state)
     roaring_bitmap_t *rows[] = {roaring_bitmap_of(2, 9, 3), roaring_bitmap_of(2, 3, 5), roaring_bitmap_create()};
     struct file_rows deletes[] = {{last, rows[0]}, {"z", rows[2]}, {first, rows[1]}, {last, rows[1]}, {"a", rows[2]}};
     const struct data_file *file;
-    assert_ok(delete_file_write(lake->storage, lake->table->location, deletes, COUNT_OF(deletes), &file, &err));
+    assert_ok(delete_file_write(lake->storage, data_prefix(lake), deletes, COUNT_OF(deletes), &file, &err));
     ARRAY_PUSH(lake->files, file);
 
     const struct schema *schema = position_delete_schema();

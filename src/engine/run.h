@@ -60,6 +60,8 @@ struct table {
     bool excluded;
     uint32_t cascading;  /* its place among the tables that waiting cascades may reach, from 1; or 0 */
     bool needs_snapshot; /* a cascade spoiled a copy that was read without one */
+    bool swept;
+    text_list inherited_chunks; /* the tokens that the record had at the claim */
 
     /* While it is copied. */
     struct job *job;
@@ -106,6 +108,7 @@ struct run {
     struct record_changes changes;
     text_list spent_parcels, spent_chunks; /* deleted once the record no longer names them */
     schema_list unreleased;                /* tables that the source should no longer log */
+    bool follows_crash;                    /* or any other end without a last checkpoint */
     bool begin_empty;                      /* tables found by the first survey are not read */
     bool unlocated;                        /* rows have been read that have no position to wait for yet */
     char *awaited;                         /* the position that the checkpoint is deferred to, or NULL */

@@ -5,7 +5,7 @@ import pytest
 from harness.mysql_server import MySqlServer, make_certificate
 from harness.postgres_server import PASSWORD
 
-pytestmark = pytest.mark.mysql
+pytestmark = pytest.mark.mysql(slow="gtid")
 
 
 @pytest.fixture
@@ -162,6 +162,7 @@ def test_a_first_login_by_caching_sha2_password(server, source, table, mirror, m
     assert_streams(mirror)
 
 
+@pytest.mark.mysql(since=8)
 @pytest.mark.own_server(tls=True)
 def test_tls(server, source, table, task, mirror, tmp_path):
     server.create_user("secure", *(f"{grant} on *.*" for grant in server.grants), options="require ssl")

@@ -185,7 +185,7 @@ def test_every_character_of_every_multibyte_set(source, mirror):
     assert_both_paths_equal(mirror, [(f"text charset {name}", pieces) for name in names])
 
 
-@pytest.mark.mysql("mysql", slow="gtid")
+@pytest.mark.mysql("mysql", since=8, slow="gtid")
 def test_binary_json_prints_as_the_server_does(source, mirror):
     chance = random.Random(1)
     numbers = [0, -1, 32767, -32769, 65536, 2**31, -(2**63), 2**64 - 1, 1.0, -0.0, 0.1, 1e14, 1e15, 1e16, 1e-4, 1e-5]

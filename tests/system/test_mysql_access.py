@@ -186,6 +186,16 @@ def test_tls(server, source, table, task, mirror, tmp_path):
         assert_streams(mirror)
 
 
+@pytest.mark.mysql("mysql", since=8, slow="gtid")
+@pytest.mark.own_server(settings={"tls_version": ""})
+def test_a_first_login_to_a_server_without_tls(server, source, table, task, mirror):
+    """The server turns down a password that arrives in clear, so a login proves that it went under the RSA key."""
+    assert_streams(mirror)
+    server.run("flush privileges")
+    task.source += "?ssl-mode=required"
+    assert "TLS" in str(failures(task))
+
+
 @pytest.mark.mysql("mariadb")
 def test_required_tls_never_falls_back_to_plain_text(source, table, task):
     assert source.value("select @@have_ssl") == "DISABLED"

@@ -24,7 +24,7 @@ typedef unsigned char uchar;
 
 #define READ_BYTES (256 * KIB)
 #define LONGEST_PAUSE_MS 250
-/* These never show the password to whoever answers. */
+/* These never send the password in clear. */
 #define SAFE_PLUGINS "mysql_native_password,caching_sha2_password,sha256_password,client_ed25519,parsec"
 
 static bool cancelled(struct error *err)
@@ -46,17 +46,64 @@ static bool await_socket(const struct my *my, short events, const struct latch *
 
 /* ---- Connecting ---- */
 
+/*
+ * Asked for TLS that the server does not offer, the library goes on without it and then sends the password as if the
+ * link were secure. It refuses only if it must also verify. So a login starts out verifying, and that is relaxed once
+ * the server's greeting on this very connection has shown what is on offer.
+ */
+struct login {
+    MYSQL *handle;
+    enum my_tls tls;
+    struct buffer greeting;
+};
+
+static _Thread_local struct login *awaiting_greeting;
+
+/* The library exports this, and declares it nowhere. */
+int ma_pvio_register_callback(my_bool adds,
+                              void (*callback)(int writes, MYSQL *handle, const uchar *data, size_t size));
+
+static void choose_tls(MYSQL *handle, my_bool use, my_bool verify)
+{
+    mysql_options(handle, MYSQL_OPT_SSL_ENFORCE, &use);
+    mysql_options(handle, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verify);
+}
+
+static void read_greeting(int writes, MYSQL *handle, const uchar *data, size_t size)
+{
+    struct login *login = awaiting_greeting;
+    if (!login || handle != login->handle || writes || (ssize_t)size <= 0)
+        return;
+    buffer_append(&login->greeting, data, size);
+    struct cursor in = cursor_over(buffer_bytes(&login->greeting));
+    in = cursor_over(cursor_bytes(&in, cursor_le32(&in) & MY_LONGEST_PACKET));
+    cursor_u8(&in);
+    cursor_text(&in);      /* the server's version */
+    cursor_bytes(&in, 13); /* the connection's id, and the start of the challenge */
+    bool offered = my_read_fixed(&in, 2) & CLIENT_SSL;
+    if (in.failed)
+        return;
+    awaiting_greeting = NULL;
+    if (offered || login->tls == MY_TLS_PREFERRED)
+        choose_tls(handle, offered, login->tls == MY_TLS_VERIFY_IDENTITY);
+}
+
 static void start_library(void)
 {
     mysql_library_init(0, NULL, NULL);
+    ma_pvio_register_callback(true, read_greeting);
+}
+
+static bool wants_tls(const struct my_settings *settings)
+{
+    return settings->tls >= (settings->socket ? MY_TLS_REQUIRED : MY_TLS_PREFERRED);
 }
 
 static void configure(MYSQL *handle, const struct my_settings *settings)
 {
     unsigned off = 0;
     unsigned protocol = settings->socket ? MYSQL_PROTOCOL_SOCKET : MYSQL_PROTOCOL_TCP;
-    my_bool use_tls = settings->tls >= (settings->socket ? MY_TLS_REQUIRED : MY_TLS_PREFERRED);
-    my_bool verify = settings->tls == MY_TLS_VERIFY_IDENTITY;
+    bool use_tls = wants_tls(settings);
     mysql_options(handle, MYSQL_OPT_NONBLOCK, NULL);
     mysql_options(handle, MYSQL_OPT_LOCAL_INFILE, &off);
     mysql_options(handle, MYSQL_OPT_PROTOCOL, &protocol);
@@ -64,11 +111,10 @@ static void configure(MYSQL *handle, const struct my_settings *settings)
     mysql_options4(handle, MYSQL_OPT_CONNECT_ATTR_ADD, "program_name", "calve");
     if (use_tls)
         mysql_ssl_set(handle, settings->tls_key, settings->tls_certificate, settings->tls_ca, NULL, NULL);
-    mysql_options(handle, MYSQL_OPT_SSL_ENFORCE, &use_tls);
-    mysql_options(handle, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &verify);
+    choose_tls(handle, use_tls, use_tls);
     if (settings->server_public_key)
         mysql_options(handle, MYSQL_SERVER_PUBLIC_KEY, settings->server_public_key);
-    if (!verify && !settings->socket)
+    if (settings->tls != MY_TLS_VERIFY_IDENTITY && !settings->socket)
         mysql_options(handle, MARIADB_OPT_RESTRICTED_AUTH, SAFE_PLUGINS);
 }
 
@@ -142,8 +188,12 @@ bool my_connect(const struct options *options, const char *side, const struct la
     if (ok) {
         settings.password = password ? password : settings.password;
         configure(my->handle, &settings);
+        struct login login = {my->handle, settings.tls};
+        awaiting_greeting = wants_tls(&settings) ? &login : NULL;
         ok = (log_in(my, &settings, err) && take_over(my, &settings, err)) ||
              error_wrap(err, "connecting to %s", settings.safe_url);
+        awaiting_greeting = NULL;
+        buffer_free(&login.greeting);
     }
     arena_free(&settings.arena);
     return ok;

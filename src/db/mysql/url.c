@@ -129,6 +129,8 @@ bool my_settings_parse(const char *url, const char *const *pairs, size_t count, 
     bool ok = parse_address(settings, host, (size_t)(path - host), err) && parse_parameters(settings, parameters, err);
     for (size_t i = 0; ok && i + 1 < count; i += 2)
         ok = set_option(settings, pairs[i], pairs[i + 1], err);
+    if (ok && (settings->tls_certificate || settings->tls_key) && settings->tls != MY_TLS_DISABLED)
+        settings->tls = MAX(settings->tls, MY_TLS_REQUIRED);
     if (ok && settings->tls_ca && settings->tls != MY_TLS_DISABLED)
         settings->tls = MAX(settings->tls, MY_TLS_VERIFY_CA);
     return ok && (settings->tls != MY_TLS_VERIFY_CA || settings->tls_ca ||

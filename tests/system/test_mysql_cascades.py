@@ -7,6 +7,7 @@ from contextlib import suppress
 import pymysql
 import pytest
 
+from harness.calve import KILLED
 from harness.wait import eventually, wait_until
 
 pytestmark = pytest.mark.mysql(slow="gtid")
@@ -87,6 +88,15 @@ def test_children_follow_their_parent(source, mirror, action):
     for change in ("delete from parent where id = 1", "update parent set id = 20 where id = 2"):
         source.execute(change)
         mirror.assert_follows()
+
+
+@pytest.mark.mysql("mariadb")
+def test_a_crash_after_cascades_were_worked_out(source, task, mirror):
+    source.execute(CASCADING)
+    task.once()
+    source.execute("delete from parent where id = 1; update parent set id = 9 where id = 2")
+    task.once(fault="cascades.settled", expect=KILLED)
+    mirror.assert_follows()
 
 
 def test_a_parent_that_comes_back_has_only_its_new_children(source, mirror):

@@ -30,5 +30,5 @@ const char *my_quote_bytes(struct arena *arena, const char *charset, struct byte
 
 const char *my_quote_text(struct arena *arena, const char *text)
 {
-    return my_quote_bytes(arena, "utf8", bytes_of_text(text));
+    return my_quote_bytes(arena, "utf8mb3", bytes_of_text(text));
 }

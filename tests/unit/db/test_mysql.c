@@ -55,7 +55,7 @@ static void test_quoting(void **state)
     (void)state;
     struct arena arena = {0};
     assert_string_equal(my_quote_table(&arena, "a`b", "c.'"), "`a``b`.`c.'`");
-    assert_string_equal(my_quote_text(&arena, "'\\"), "_utf8 X'275c'");
+    assert_string_equal(my_quote_text(&arena, "'\\"), "_utf8mb3 X'275c'");
     arena_free(&arena);
 }
 

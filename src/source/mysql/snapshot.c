@@ -139,6 +139,7 @@ static bool is_quiet(struct my *my, const struct log_point *from, uint64_t end, 
     enum {
         START = 1,
         TYPE = 2,
+        END = 4,
         INFO = 5
     };
     uint64_t base = log_place(from->file, 0);
@@ -146,6 +147,7 @@ static bool is_quiet(struct my *my, const struct log_point *from, uint64_t end, 
     for (const char *at = from->file; *at; at++)
         buffer_printf(&file, *at == '\'' || *at == '\\' ? "\\%c" : "%c", *at);
     bool ok = true;
+    uint64_t listed = from->offset;
     *quiet = end < log_place(from->file, UINT32_MAX);
     /* A page starts with the last one's final event, or with the compressed transaction that had it. */
     for (uint64_t offset = from->offset, start = 0; ok && *quiet && base + offset < end;) {
@@ -155,12 +157,15 @@ static bool is_quiet(struct my *my, const struct log_point *from, uint64_t end, 
                     EVENTS_AT_ONCE);
         for (size_t row = 0; ok && row < my->result.rows; row++) {
             offset = (uint64_t)my_number(&my->result, row, START);
+            listed = MAX(listed, (uint64_t)my_number(&my->result, row, END));
             if (base + offset < end)
                 *quiet &= !may_write(my_text(&my->result, row, TYPE), my_text(&my->result, row, INFO), table, state);
         }
         if (my->result.rows < EVENTS_AT_ONCE)
             break;
     }
+    /* The log's reported end can be ahead of what the server lists, while a commit is being synced. */
+    *quiet &= base + listed >= end;
     buffer_free(&file);
     return ok;
 }

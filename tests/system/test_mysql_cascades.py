@@ -99,6 +99,16 @@ def test_a_crash_after_cascades_were_worked_out(source, task, mirror):
     mirror.assert_follows()
 
 
+def test_a_child_that_was_just_deleted_is_not_brought_back(source, mirror):
+    source.execute(FAMILY.format(actions="on delete set null"))
+    mirror.task.once()
+    # Enough changes that the delete is handed to the lake before the cascade is seen.
+    source.execute("delete from child where id = 1")
+    mirror.insert("child", [(number, None) for number in range(10, 20000)])
+    source.execute("delete from parent where id = 1")
+    mirror.assert_follows()
+
+
 def test_a_parent_that_comes_back_has_only_its_new_children(source, mirror):
     source.execute(CASCADING)
     mirror.task.once()

@@ -124,7 +124,7 @@ bool lake_read(struct target_table *table, const uint32_t *fields, uint32_t coun
     bool ok = file_set_load(&table->files, table->iceberg, err);
     for (size_t i = 0; ok && i < table->files.files.count; i++) {
         const struct lake_file *file = table->files.files.items[i];
-        ok = live_file_scan(table->lake->storage, &(struct live_file){file->data, file->dead}, wanted, sink, err);
+        ok = lake_file_scan(table->lake->storage, file, wanted, sink, err);
     }
     schema_release(wanted);
     return ok;

@@ -167,6 +167,16 @@ bool lake_file_kill_row(struct lake_file *file, uint32_t row)
     return roaring_bitmap_add_checked(file->newly_dead, row);
 }
 
+bool lake_file_scan(struct storage *storage, const struct lake_file *file, const struct schema *schema,
+                    struct sink sink, struct error *err)
+{
+    roaring_bitmap_t *both = file->dead && file->newly_dead ? roaring_bitmap_or(file->dead, file->newly_dead) : NULL;
+    roaring_bitmap_t *either = file->dead ? file->dead : file->newly_dead;
+    bool ok = live_file_scan(storage, &(struct live_file){file->data, both ? both : either}, schema, sink, err);
+    free_bitmap(&both);
+    return ok;
+}
+
 static int64_t rows_in(const roaring_bitmap_t *bitmap)
 {
     return bitmap ? (int64_t)roaring_bitmap_get_cardinality(bitmap) : 0;

@@ -53,6 +53,9 @@ bool lake_deletes_are_shared(const struct lake_deletes *deletes);
 
 /* Returns false if the row was dead already. */
 bool lake_file_kill_row(struct lake_file *file, uint32_t row);
+/* Gives `sink` the rows that are not deleted, whether that is committed or not. */
+bool lake_file_scan(struct storage *storage, const struct lake_file *file, const struct schema *schema,
+                    struct sink sink, struct error *err);
 int64_t lake_file_live_rows(const struct lake_file *file);
 int64_t file_set_live_rows(const struct file_set *set);
 

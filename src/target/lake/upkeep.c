@@ -111,8 +111,7 @@ static bool rewrite_files(struct target_table *table, const struct rewrite *rewr
     bool ok = key_index_prepare(&table->index, &table->cache, &table->files, table->layout.schema, storage, err);
     for (size_t i = 0; ok && i < rewrite->files.count; i++) {
         const struct lake_file *file = rewrite->files.items[i];
-        ok = live_file_scan(storage, &(struct live_file){file->data, file->dead}, table->layout.schema,
-                            (struct sink){write_live_rows, &output}, err);
+        ok = lake_file_scan(storage, file, table->layout.schema, (struct sink){write_live_rows, &output}, err);
     }
     ok = ok && output_join_table(&output, table, err);
     output_free(&output);

@@ -43,8 +43,9 @@ add_layer(db SEES base model LINKS PkgConfig::libpq PkgConfig::libmariadb PkgCon
 add_layer(source SEES base model db LINKS PkgConfig::libzstd PkgConfig::zlib)
 add_layer(target SEES base model format storage iceberg db)
 add_layer(task SEES base model source/source.h target/target.h LINKS PkgConfig::yaml-0.1)
-add_layer(engine SEES base model source/source.h target/target.h task LINKS PkgConfig::libzstd)
-add_layer(cli SEES base model source target task engine)
+add_layer(route SEES base model source/source.h target/target.h task)
+add_layer(engine SEES base model source/source.h target/target.h task route LINKS PkgConfig::libzstd)
+add_layer(cli SEES base model source target task route engine)
 
 add_executable(calve $<TARGET_OBJECTS:cli_main>)
 target_link_libraries(calve PRIVATE cli)

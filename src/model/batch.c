@@ -32,13 +32,14 @@ void batch_destroy(struct batch *batch)
     free(batch->columns);
     free(batch->ops);
     free(batch->transactions);
+    free(batch->times);
     free(batch->bad.items);
     free(batch);
 }
 
 size_t batch_memory(const struct batch *batch)
 {
-    size_t size = batch->rows * (sizeof *batch->ops + sizeof *batch->transactions);
+    size_t size = batch->rows * (sizeof *batch->ops + sizeof *batch->transactions + sizeof *batch->times);
     for (uint32_t i = 0; i < batch->schema->field_count; i++)
         size += sizeof(struct column) + column_memory(&batch->columns[i]);
     return size;
@@ -51,6 +52,7 @@ void batch_grow(struct batch *batch, uint32_t extra)
     batch->capacity = MAX(batch->rows + extra, batch->capacity * 2);
     batch->ops = memory_resize(batch->ops, batch->capacity, sizeof *batch->ops);
     batch->transactions = memory_resize(batch->transactions, batch->capacity, sizeof *batch->transactions);
+    batch->times = memory_resize(batch->times, batch->capacity, sizeof *batch->times);
     for (uint32_t i = 0; i < batch->schema->field_count; i++) {
         struct column *column = &batch->columns[i];
         if (column->capacity < batch->capacity)
@@ -65,6 +67,7 @@ void batch_add_read_rows(struct batch *batch, uint32_t count)
     batch_grow(batch, count);
     memset(batch->ops + batch->rows, OP_READ, count);
     memset(batch->transactions + batch->rows, 0, count * sizeof *batch->transactions);
+    memset(batch->times + batch->rows, 0, count * sizeof *batch->times);
     batch->rows += count;
 }
 
@@ -85,6 +88,7 @@ void batch_append(struct batch *batch, const struct batch *from, uint32_t first,
     batch_grow(batch, count);
     memcpy(batch->ops + batch->rows, from->ops + first, count);
     memcpy(batch->transactions + batch->rows, from->transactions + first, count * sizeof *batch->transactions);
+    memcpy(batch->times + batch->rows, from->times + first, count * sizeof *batch->times);
     for (uint32_t i = 0; i < batch->schema->field_count; i++)
         column_append(&batch->columns[i], &from->columns[i], first, count);
     batch->rows += count;
@@ -96,6 +100,7 @@ void batch_gather(struct batch *batch, const struct batch *from, const uint32_t 
     for (uint32_t i = 0; i < count; i++) {
         batch->ops[batch->rows + i] = from->ops[rows[i]];
         batch->transactions[batch->rows + i] = from->transactions[rows[i]];
+        batch->times[batch->rows + i] = from->times[rows[i]];
     }
     for (uint32_t i = 0; i < batch->schema->field_count; i++)
         column_gather(&batch->columns[i], &from->columns[i], rows, count);

@@ -9,9 +9,10 @@
 #define BATCH_BYTES (2 * MIB)
 
 /*
- * OP_BEFORE is the old row of the OP_UPDATE that directly follows it in the same batch. It is required when the key
- * changes, and always in a table without one. OP_BEFORE and OP_DELETE rows need only their key; other cells may be
- * NULL. Only OP_UPDATE rows have absent cells, never in the key, and never in a table without a key.
+ * OP_BEFORE is the old row of the update that directly follows it in the same batch. It is required when the key
+ * changes, and always in a table without one. OP_BEFORE and OP_DELETE rows need only their key; other cells may be NULL
+ * or absent. An absent cell is unchanged in an OP_UPDATE row, and unknown in any other. No cell of a key is absent, nor
+ * any in a table without a key.
  */
 enum op {
     OP_READ,
@@ -19,6 +20,7 @@ enum op {
     OP_BEFORE,
     OP_UPDATE,
     OP_DELETE,
+    OP_REPLACE, /* an update that may also have changed its absent cells */
 };
 
 static inline bool op_removes(uint8_t op)
@@ -37,6 +39,8 @@ struct batch {
     struct column *columns;
     uint8_t *ops;
     uint64_t *transactions; /* the driver's name for each row's transaction; 0 for OP_READ */
+    int64_t *times;         /* when each row's transaction committed, in microseconds since 1970; 0 if unknown */
+    int64_t time_us;        /* what batch_add_row gives the next row as its time */
     uint32_t rows, capacity;
     ARRAY(struct bad_cell) bad;
     uint32_t stand_ins; /* values replaced by a documented stand-in, such as infinite dates */
@@ -58,6 +62,7 @@ static inline void batch_add_row(struct batch *batch, enum op op, uint64_t trans
         batch_grow(batch, 1);
     uint32_t row = batch->rows++;
     batch->transactions[row] = transaction;
+    batch->times[row] = batch->time_us;
     batch->ops[row] = (uint8_t)op;
 }
 

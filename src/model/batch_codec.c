@@ -19,6 +19,7 @@ void batch_encode(const struct batch *batch, struct buffer *out)
     buffer_le32(out, batch->rows);
     buffer_append(out, batch->ops, batch->rows);
     buffer_append(out, batch->transactions, batch->rows * sizeof *batch->transactions);
+    buffer_append(out, batch->times, batch->rows * sizeof *batch->times);
     for (uint32_t i = 0; i < batch->schema->field_count; i++)
         encode_column(&batch->columns[i], out);
 }
@@ -67,7 +68,8 @@ bool batch_decode(struct cursor *in, struct batch *batch)
         return false;
     batch_grow(batch, rows);
     batch->rows = rows;
-    bool ok = take(in, batch->ops, rows) && take(in, batch->transactions, rows * sizeof *batch->transactions);
+    bool ok = take(in, batch->ops, rows) && take(in, batch->transactions, rows * sizeof *batch->transactions) &&
+              take(in, batch->times, rows * sizeof *batch->times);
     for (uint32_t i = 0; ok && i < batch->schema->field_count; i++)
         ok = decode_column(in, &batch->columns[i], rows);
     return ok;

@@ -10,7 +10,7 @@
 enum cell {
     CELL_VALUE,
     CELL_NULL,
-    CELL_ABSENT, /* an update did not change it, and the log does not repeat it */
+    CELL_ABSENT, /* the log does not give it; see `enum op` */
 };
 
 struct column {

@@ -48,7 +48,7 @@ void fold_batch(const struct batch *batch, uint64_t seed, struct fold *fold)
         for (; end < batch->rows && key_equal(&entries[end], &key); end++)
             if (fold->previous)
                 fold->previous[entries[end].row] = end == first ? FIRST_OF_KEY | fold->key_count : entries[end - 1].row;
-        if (batch->schema->key_count) {
+        if (schema_is_keyed(batch->schema)) {
             uint32_t last = entries[end - 1].row;
             survives[last] = !op_removes(batch->ops[last]);
             key.row = FOLD_EVERY_ROW;
@@ -77,6 +77,8 @@ void fold_free(struct fold *fold)
 struct origin fold_origin(const struct fold *fold, const struct batch *batch, uint32_t row, uint32_t column)
 {
     while (batch->columns[column].cells[row] == CELL_ABSENT) {
+        if (batch->ops[row] != OP_UPDATE)
+            return (struct origin){ORIGIN_NONE, 0};
         row = fold->previous[row > 0 && batch->ops[row - 1] == OP_BEFORE ? row - 1 : row];
         if (row & FIRST_OF_KEY)
             return (struct origin){ORIGIN_STORED, row & ~FIRST_OF_KEY};

@@ -20,7 +20,7 @@ void fold_free(struct fold *fold);
 enum origin_kind {
     ORIGIN_BATCH,  /* `index` is a row of the batch */
     ORIGIN_STORED, /* in the row stored under `keys[index]`, if there is one */
-    ORIGIN_NONE,   /* the row was removed before it was updated */
+    ORIGIN_NONE,   /* the value is unknown, or the row was removed before it was updated */
 };
 
 struct origin {

@@ -15,7 +15,7 @@ bool key_is_narrow(const struct schema *schema)
             return false;
         total += width;
     }
-    return total > 0 && total <= sizeof(uint64_t);
+    return schema_is_keyed(schema) && total <= sizeof(uint64_t);
 }
 
 /* Every step can be undone, so distinct inputs stay distinct. */
@@ -63,7 +63,7 @@ static void wide_keys(const struct batch *batch, uint64_t seed, uint32_t first_r
 {
     const struct schema *schema = batch->schema;
     uint32_t count = schema->key_count ? schema->key_count : schema->field_count;
-    const struct column *only = schema->key_count == 1 ? &batch->columns[schema->key[0]] : NULL;
+    const struct column *only = schema->key_count == 1 && !schema->repeats ? &batch->columns[schema->key[0]] : NULL;
     struct buffer spelled = {0};
     for (uint32_t row = 0; row < batch->rows; row++) {
         struct bytes key;

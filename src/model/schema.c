@@ -62,16 +62,33 @@ bool schema_is_key(const struct schema *schema, uint32_t index)
     return false;
 }
 
+uint32_t schema_find_id(const struct schema *schema, uint32_t id, uint32_t hint)
+{
+    for (uint32_t i = 0; i < schema->field_count; i++)
+        if (schema->fields[(hint + i) % schema->field_count].id == id)
+            return (hint + i) % schema->field_count;
+    return schema->field_count;
+}
+
+uint32_t schema_find_name(const struct schema *schema, const char *name)
+{
+    uint32_t index = 0;
+    while (index < schema->field_count && strcmp(schema->fields[index].name, name) != 0)
+        index++;
+    return index;
+}
+
 bool schema_same_shape(const struct schema *a, const struct schema *b)
 {
-    if (a->field_count != b->field_count || a->key_count != b->key_count ||
+    if (a->field_count != b->field_count || a->key_count != b->key_count || a->repeats != b->repeats ||
         memcmp(a->key, b->key, a->key_count * sizeof *a->key) != 0)
         return false;
     for (uint32_t i = 0; i < a->field_count; i++) {
         const struct field *x = &a->fields[i];
         const struct field *y = &b->fields[i];
         if (x->id != y->id || x->element_id != y->element_id || x->required != y->required ||
-            !type_equal(x->type, y->type) || !text_equal(x->name, y->name) || !text_equal(x->native, y->native))
+            x->identifies != y->identifies || !type_equal(x->type, y->type) || !text_equal(x->name, y->name) ||
+            !text_equal(x->native, y->native))
             return false;
     }
     return true;

@@ -16,7 +16,8 @@ struct field {
     const char *name;
     const char *native; /* the source's name for the type, or NULL */
     struct type type;
-    bool required; /* never NULL. Sources promise it only for key fields */
+    bool required;   /* never NULL. Sources promise it only for key fields */
+    bool identifies; /* in a target: readers are told that such fields together identify a row */
 };
 
 struct schema {
@@ -25,6 +26,7 @@ struct schema {
     struct field *fields;
     uint32_t *key; /* indexes into `fields`. With none, the table is a multiset of whole rows */
     uint32_t field_count, key_count;
+    bool repeats;             /* in a target: rows may share a key, which may hold NULL, and a delete removes one */
     const char *driver_state; /* whatever else the source needs in order to read the table and to notice changes */
     const char *problem;      /* why the table cannot be synced as it is, and the fix; or NULL */
     const char *note;         /* what users should know, such as a column left out; or NULL */
@@ -45,8 +47,17 @@ void schema_list_clear(schema_list *list);
 /* Whether a user who typed "space.name", or just "name", means this table. */
 bool schema_has_name(const char *space, const char *name, const char *typed);
 bool schema_is_key(const struct schema *schema, uint32_t index);
+/* The index of the field, or `field_count` if there is none. The search by id starts at `hint`. */
+uint32_t schema_find_id(const struct schema *schema, uint32_t id, uint32_t hint);
+uint32_t schema_find_name(const struct schema *schema, const char *name);
 /* Whether fields and key are the same. */
 bool schema_same_shape(const struct schema *a, const struct schema *b);
+
+/* Whether no two rows have one key. */
+static inline bool schema_is_keyed(const struct schema *schema)
+{
+    return schema->key_count && !schema->repeats;
+}
 
 /* The stored form, which leaves out `problem`. */
 json_t *schema_to_json(const struct schema *schema);

@@ -72,3 +72,12 @@ bool type_parse(const char *name, struct type *type)
     type->kind = TYPE_LIST;
     return true;
 }
+
+bool type_widens(struct type from, struct type to)
+{
+    if (from.kind == TYPE_LIST && to.kind == TYPE_LIST)
+        return type_widens(type_of_element(from), type_of_element(to));
+    if (from.kind == to.kind)
+        return from.scale == to.scale && from.precision <= to.precision;
+    return (from.kind == TYPE_INT && to.kind == TYPE_LONG) || (from.kind == TYPE_FLOAT && to.kind == TYPE_DOUBLE);
+}

@@ -44,6 +44,9 @@ static inline bool type_equal(struct type a, struct type b)
     return a.kind == b.kind && a.element == b.element && a.precision == b.precision && a.scale == b.scale;
 }
 
+/* Whether files that hold `from` can be read as `to`, by Iceberg's rules. That includes equal types. */
+bool type_widens(struct type from, struct type to);
+
 /* Bytes a value in a column, or 0 for strings, binaries and lists. */
 unsigned type_width(struct type type);
 

@@ -33,7 +33,26 @@ struct selector {
 enum schema_change {
     SCHEMA_SAME,
     SCHEMA_REFRESHED, /* only `driver_state` or `note` moved on, and the log still tells of every changed row */
-    SCHEMA_CHANGED,   /* rows may have changed in a way that the log does not tell: copy the table again */
+    SCHEMA_AHEAD,     /* the stream has yet to reach a change that it can follow; all that it has given is right */
+    SCHEMA_SHRUNK,    /* the same, but partitions have also left with their rows, of which the log says nothing */
+    SCHEMA_CHANGED,   /* rows may have changed in a way that the log does not tell */
+};
+
+/* What a change of definition did to the rows that were there, beyond adding and dropping columns. */
+enum row_effect {
+    ROWS_KEPT,      /* every value is equal to what it was, even where its type has changed */
+    ROWS_DROPPED,   /* so are those of the rows that are left, but partitions were dropped, detached or truncated */
+    ROWS_REWRITTEN, /* anything may have happened to them */
+};
+
+struct follow {
+    const char *after;
+    uint64_t tag;
+    /*
+     * Every update that the log has old values for, beyond an unchanged key, comes with its OP_BEFORE. Old rows have
+     * those values, and their other cells are absent.
+     */
+    bool old_rows;
 };
 
 /* Chunks cover every row, can be stored, and can be read again in any order by any session. */
@@ -46,6 +65,8 @@ enum event_kind {
     EVENT_IDLE,     /* nothing yet */
     EVENT_ROWS,     /* `batch`, which the caller then owns */
     EVENT_TRUNCATE, /* in order with the table's rows; `transaction` did it */
+    EVENT_SCHEMA,   /* `schema` and `effect`, in order with the table's rows; see below */
+    EVENT_DROP,     /* the table was dropped, and all its changes are delivered; it is no longer followed */
     EVENT_CASCADE,  /* `reaches`, in order with the rows of each of those tables; it has no tag of its own */
     EVENT_STALE,    /* the log no longer describes the table, for the reason in `text`; it is no longer followed */
     EVENT_BOUNDARY, /* every transaction up to the position in `text` is delivered whole, and nothing of a later one */
@@ -64,12 +85,24 @@ struct reach {
 
 typedef ARRAY(struct reach) reach_list;
 
-/* Zero it before a read. The caller owns what it holds. */
+/*
+ * Zero it before a read. The caller owns what it holds.
+ *
+ * After an EVENT_SCHEMA the table is followed, under the same tag, as `schema`. Its name, identity, columns, key or
+ * just its driver state may be new. A column keeps its id, and a new one has an id that the last schema did not.
+ * `batch`, of one row in that schema, has the value that the existing rows got in each new column; a cell is absent if
+ * that is unknown or differs from row to row, and a NULL batch means NULL in all. `text` is the cause of an effect
+ * other than ROWS_KEPT. A driver that can still decode the table's changes gives this event, not EVENT_STALE: a table
+ * that keeps its history loses nothing by it.
+ */
 struct event {
     enum event_kind kind;
     uint64_t tag; /* the one given to `follow` */
     struct batch *batch;
     uint64_t transaction;
+    int64_t time_us; /* of a truncate, a drop or a change of schema; 0 if unknown */
+    const struct schema *schema;
+    enum row_effect effect;
     char *text;
     /* At a boundary: when the last delivered commit happened, or 0 if the source has nothing newer to send. */
     int64_t behind_us;
@@ -83,6 +116,7 @@ static inline void event_free(struct event *event)
     for (size_t i = 0; i < event->reaches.count; i++)
         batch_destroy(event->reaches.items[i].parents);
     batch_destroy(event->batch);
+    schema_release(event->schema);
     free(event->text);
     free(event->altering.items);
     free(event->reaches.items);
@@ -93,6 +127,8 @@ struct source_driver {
     const char *schemes;          /* of its URLs, as "postgres|postgresql" */
     const struct option *options; /* beyond those that every source has */
     bool leaves_nothing;          /* in the source, which keeps its log by rules of its own */
+    bool space_is_database;       /* its tables have no schemas between them and their database */
+    bool lasting_field_ids;       /* any two descriptions of one table give a column the same id */
 
     /* ---- Without a connection ---- */
 
@@ -102,7 +138,10 @@ struct source_driver {
     bool (*covers)(const char *a, const char *b);
     /* Whether a scan in `snapshot` sees the work of a committed transaction from the stream. */
     bool (*sees)(const char *snapshot, uint64_t transaction);
-    /* Compares two descriptions of the table with one name. `*reason` is a constant text, set for SCHEMA_CHANGED. */
+    /*
+     * Compares a table as it is followed with a fresh description that has its identity. `*reason` is a constant text,
+     * set for SCHEMA_SHRUNK and SCHEMA_CHANGED.
+     */
     enum schema_change (*compare)(const struct schema *old, const struct schema *now, const char **reason);
     /* Optional. The foreign keys through which an EVENT_CASCADE can reach the table. */
     struct references (*references)(const struct schema *table, struct arena *arena);
@@ -176,12 +215,20 @@ struct source_driver {
                         struct source_stream **stream, struct error *err);
     void (*stream_close)(struct source_stream *stream);
     /*
-     * Delivers the table's changes, with `tag`, from the next transaction that begins and that `after` does not
-     * cover. Keeps a reference to `table`. Replaces any earlier call for the same table identity.
+     * Delivers the table's changes, with the tag, from the next transaction that begins and that `after` does not
+     * cover. Keeps a reference to `table`. A table that the stream has under that identity is reported as stale.
      */
-    void (*follow)(struct source_stream *stream, const struct schema *table, const char *after, uint64_t tag);
-    /* Takes effect at once; rows not yet delivered are dropped. */
-    void (*unfollow)(struct source_stream *stream, const struct schema *table);
+    void (*follow)(struct source_stream *stream, const struct schema *table, const struct follow *how);
+    /* Takes effect at once; rows not yet delivered are dropped. An unknown tag is no error. */
+    void (*unfollow)(struct source_stream *stream, uint64_t tag);
+    /*
+     * The catalog, read before `by`, had the table as `now`; or, if that is NULL, no selected table with its identity.
+     * Unless the stream has meanwhile given the table an EVENT_SCHEMA after `known`, or ended it, it does so at the
+     * first point between transactions that covers `by`, ahead of any boundary there. `known` is the very schema of the
+     * last `follow` or EVENT_SCHEMA that the caller has seen. Keeps references.
+     */
+    void (*expect)(struct source_stream *stream, uint64_t tag, const struct schema *known, const struct schema *now,
+                   const char *by);
     /*
      * Asks for a boundary at the first point between transactions that covers `at_least`, replacing the last such
      * request. NULL asks, independently, for one at the next such point.

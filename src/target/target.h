@@ -1,7 +1,7 @@
 /*
  * What the engine needs from the place that copies go to. A driver is a constant table, and never retries.
  *
- * Arguments are borrowed for the call. One thread makes all calls, except where a call says otherwise. After a
+ * Arguments are borrowed for the call. One thread at a time makes calls, except where a call says otherwise. After a
  * failed commit, close the target and believe only what a new one loads.
  */
 #pragma once
@@ -9,10 +9,15 @@
 #include "base/options.h"
 #include "base/report.h"
 #include "model/batch.h"
+#include "model/partition.h"
 
 struct target;
-struct target_table; /* one table with one schema, and the changes to it that are not committed yet */
-struct target_stage; /* one chunk of a copy on its way into files that no reader sees */
+struct target_table;  /* one table, which several source tables may feed */
+struct target_writer; /* changes to it that are not committed yet, from one connection to the source */
+struct target_stage;  /* one chunk of a copy on its way into files that no reader sees */
+
+/* The space of the task's own tables, such as that of its rejected rows. */
+#define TARGET_OWN_SPACE "calve_meta"
 
 /* Outlives the target. */
 struct target_config {
@@ -33,10 +38,44 @@ struct entry_list {
     size_t count;
 };
 
-/* `mark` is the engine's text for the source position that the table's rows reflect; NULL if it was only tidied. */
+/* What holds a table's name in the target. */
+enum occupant {
+    OCCUPANT_NONE,
+    OCCUPANT_OWN,      /* a table of this task */
+    OCCUPANT_ADOPTED,  /* someone else's, which keeps its rows and its layout */
+    OCCUPANT_REPLACED, /* someone else's, which the first commit replaces */
+};
+
+/*
+ * Field ids are the caller's. They mean something only within a lineage, which is `schema->table`: the first commit
+ * under a new lineage replaces all rows, all columns and the partitioning, unless it adopts the table. Fields keep
+ * their values for as long as they keep their ids. A field that other engines have added is left alone.
+ */
+struct table_plan {
+    const struct schema *schema;             /* with the table's name in the target */
+    const struct partition_term *partitions; /* an adopted table keeps its own */
+    size_t partition_count;
+    bool adopts; /* under a new lineage, the ids that `admit` gave are those columns, and the rows stay */
+    /* A string field of the key, which names the source table of each row; or 0, and then every `shard` is NULL. */
+    uint32_t shard_id;
+    /* Every written row is added, whatever its op. The key serves only absent cells and `replace`. */
+    bool appends;
+    uint32_t order_id; /* with `appends`: a long field that is highest in the latest row of a key; or 0 */
+};
+
+/* What becomes of a shard's rows when it is given a copy. Where keys repeat, rows pair off one to one. */
+enum keeping {
+    KEEP_NOTHING,
+    KEEP_UNMATCHED, /* stored rows stay, unless the copy has their key */
+    KEEP_STORED,    /* all stay, and copied rows whose key is stored are left out */
+    KEEP_BOTH,
+};
+
 struct publish {
     struct target_table *table;
-    const char *mark;
+    struct target_writer *writer; /* or NULL, for a table that was only tidied or altered */
+    const char *mark;             /* the engine's text for the state of the rows; NULL keeps the last */
+    bool drops;                   /* the table leaves the target, with its files; detach it next */
 };
 
 enum tidiness {
@@ -62,8 +101,12 @@ struct target_driver {
     void (*close)(struct target *target);
     /* Reports whether the task could write here. Leaves nothing behind. */
     bool (*check)(struct target *target, struct report *report, struct error *err);
-    /* Fails with ERROR_TABLE if a table of this name could not be the task's. */
-    bool (*admit)(struct target *target, const char *space, const char *name, struct error *err);
+    /*
+     * Fails with ERROR_TABLE if a source table could not go to this name, or not with these field names; `wanted` may
+     * have no fields. For OCCUPANT_ADOPTED the caller releases `*existing`, which has the columns; else it is NULL.
+     */
+    bool (*admit)(struct target *target, const struct schema *wanted, enum occupant *occupant,
+                  const struct schema **existing, struct error *err);
     /* Optional. Deletes what this machine has cached for the task whose record is loaded. */
     void (*drop_cache)(struct target *target);
 
@@ -76,7 +119,8 @@ struct target_driver {
                  size_t *count, struct error *err);
     /* Gives `sink` one empty batch, for its schema, and then the committed rows in any order. */
     bool (*scan)(struct target *target, const char *space, const char *name, struct sink sink, struct error *err);
-    /* The task's record as it is now, sorted by key; empty if there is none. */
+    /* The task's record, sorted by key; empty if there is none. After a claim it is as this handle last committed it.
+     */
     bool (*load)(struct target *target, struct arena *arena, struct entry_list *record, struct error *err);
 
     /* ---- Parcels: named bytes beside the record, for held changes and for requests to the owner ---- */
@@ -95,16 +139,26 @@ struct target_driver {
      */
     bool (*claim)(struct target *target, struct entry_list entries, struct error *err);
     /*
-     * Opens the table for rows of `schema`; it need not exist before its first commit. `*mark`, which the caller frees,
-     * is NULL unless the committed rows have this schema and are as that commit left them. Without a mark, `replace`
-     * must come before any write. ERROR_TABLE if the table is not this task's.
+     * Opens a table, which need not exist before its first commit. `*mark`, which the caller frees, is NULL unless the
+     * table has this lineage and its rows and columns are as that commit left them; the schema may differ from the
+     * committed one as for `alter`. ERROR_TABLE if the table cannot be this task's.
      */
-    bool (*attach)(struct target *target, const char *space, const char *name, const struct schema *schema,
-                   struct target_table **table, char **mark, struct error *err);
-    /* Drops uncommitted changes. Sealed chunks stay. */
+    bool (*attach)(struct target *target, const struct table_plan *plan, struct target_table **table, char **mark,
+                   struct error *err);
+    /* Close its writers and end its stages first. Sealed chunks stay. */
     void (*detach)(struct target_table *table);
+    /*
+     * Gives the table the schema that its next commit publishes, whichever writer that is of. Fields may come, go, move
+     * and be renamed, types may widen, and the key may change. A field that comes is NULL in existing rows, and one
+     * that goes never returns. A type that the table has wider stays so. A new name, which `admit` found free, renames
+     * the table. Buffered and staged rows stay good.
+     */
+    bool (*alter)(struct target_table *table, const struct schema *schema, struct error *err);
 
-    /* Any thread may stage rows for an attached table, several at once. */
+    /*
+     * Batches that are staged or written may be in any schema that the table has had since it was attached: fields are
+     * matched by id. Any thread may stage rows for an attached table, several at once.
+     */
     struct target_stage *(*stage_open)(struct target_table *table);
     bool (*stage_write)(struct target_stage *stage, const struct batch *batch, struct error *err);
     /* Both end the stage. The caller frees `*token`, which holds across restarts once a later commit has succeeded. */
@@ -118,33 +172,56 @@ struct target_driver {
      */
     bool (*sweep)(struct target *target, struct target_table *table, const text_list *tokens, struct error *err);
 
-    /* From here on the table holds just these sealed chunks; with none, it is empty. ERROR_STALE if one is unusable. */
-    bool (*replace)(struct target_table *table, char *const *tokens, size_t count, struct error *err);
     /*
-     * Buffers changes, to be applied in order. With a key, a row replaces every stored row that has its key, and absent
-     * cells keep what is stored under the old key. Without one, a delete removes one equal row.
+     * A table with shards can have several writers, and each shard has one. Each writer is committed or closed on its
+     * own, whatever the others have flushed. Closing drops what is uncommitted; sealed chunks stay.
      */
-    void (*write)(struct target_table *table, const struct batch *batch);
-    size_t (*buffered)(const struct target_table *table);
+    struct target_writer *(*writer_open)(struct target_table *table);
+    void (*writer_close)(struct target_writer *writer);
+    /* Drops the uncommitted changes of one shard, whether buffered, flushed, filled or replaced. */
+    bool (*revert)(struct target_writer *writer, const char *shard, struct error *err);
+
     /*
-     * Applies the buffer and frees it; publishes nothing. Distinct tables may be flushed at once. Where a row has
-     * absent cells and no stored row, its key is left without a row, and it comes back in `*orphans` (else NULL).
+     * Buffers changes, to be applied in order. With a key, a row replaces every stored row that has its key, and the
+     * absent cells of an OP_UPDATE keep what is stored under the old key. Where keys repeat, a delete removes one row.
      */
-    bool (*flush)(struct target_table *table, struct batch **orphans, struct error *err);
-    /* Optional. Gives `sink` these fields of the rows that a flushed table has now, committed or not, in any order. */
-    bool (*read)(struct target_table *table, const uint32_t *fields, uint32_t count, struct sink sink,
+    void (*write)(struct target_writer *writer, const struct batch *batch);
+    size_t (*buffered)(const struct target_writer *writer);
+    /*
+     * Applies the buffer and frees it; publishes nothing. Distinct tables may be flushed at once. A row whose absent
+     * cells cannot be found is not written, and unless the table appends, its key is left without a row. It comes back
+     * in `*orphans` (else NULL), in the table's schema and with the ids that the caller gave.
+     */
+    bool (*flush)(struct target_writer *writer, struct batch **orphans, struct error *err);
+    /*
+     * Gives the shard these sealed chunks; with none and KEEP_NOTHING, it is emptied. That drops its buffered changes,
+     * and any other `keeping` needs a flushed writer. ERROR_STALE if a chunk is unusable.
+     */
+    bool (*replace)(struct target_writer *writer, const char *shard, char *const *tokens, size_t count,
+                    enum keeping keeping, struct error *err);
+    /*
+     * In a flushed writer, sets the fields of the one row of `values` in every row of the shard, except where the
+     * boolean field `unless_id` is true (0 for none). Distinct tables may be filled at once.
+     */
+    bool (*fill)(struct target_writer *writer, const char *shard, const struct batch *values, uint32_t unless_id,
                  struct error *err);
     /*
-     * Optional. Rearranges the storage of a table that has no uncommitted changes, so that it stays fast to read.
-     * `tidy` takes at least one step, then stops at `deadline_ms` on the steady clock unless it is far behind; if
-     * `*changed`, commit next. Distinct tables may be tidied at once.
+     * Optional. Gives `sink` the rows that the shard has in a flushed writer, committed or not, in any order. Batches
+     * have just the fields with these ids, in this order.
+     */
+    bool (*read)(struct target_writer *writer, const char *shard, const uint32_t *ids, uint32_t count, struct sink sink,
+                 struct error *err);
+    /*
+     * Optional. Rearranges the storage of a table, so that it stays fast to read; it may do nothing while a writer has
+     * flushed changes. `tidy` takes at least one step, then stops at `deadline_ms` on the steady clock unless it is far
+     * behind; if `*changed`, commit next. Distinct tables may be tidied at once.
      */
     bool (*is_untidy)(const struct target_table *table, enum tidiness wanted);
     bool (*tidy)(struct target_table *table, enum tidiness wanted, int64_t deadline_ms, bool *changed,
                  struct error *err);
     /*
-     * Publishes flushed tables with their marks, and then or with them the entries. ERROR_FENCED under a higher epoch,
-     * and ERROR_CONFLICT if someone else changed a table.
+     * Publishes distinct tables, their writers flushed, together with the entries: after a crash, either all of it
+     * counts or none. ERROR_FENCED under a higher epoch, and ERROR_CONFLICT if someone else changed a table.
      */
     bool (*commit)(struct target *target, const struct publish *tables, size_t count, struct entry_list entries,
                    struct error *err);

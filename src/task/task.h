@@ -5,6 +5,7 @@
 
 #include "source/source.h"
 #include "target/target.h"
+#include "task/rules.h"
 
 /* Both lists end with NULL. */
 struct drivers {
@@ -26,18 +27,39 @@ enum read_mode {
     READ_INCREMENTAL,
 };
 
+enum bad_row_policy {
+    BAD_ROW_BLOCK,
+    BAD_ROW_STOP,
+    BAD_ROW_DIVERT,
+    BAD_ROW_SKIP,
+};
+
+/* The label of source.url. */
+#define SOLE_CONNECTION "default"
+
+/* One of source.urls, or source.url. */
+struct connection {
+    const char *label;    /* letters, digits, '_' and '-' */
+    const char *url;      /* with no password, so it may be printed and stored */
+    const char *database; /* that the URL names */
+    /* What the driver names things in the source after: the task's name, joined to any label but SOLE_CONNECTION. */
+    const char *name;
+    const struct options *options; /* the task's, with this source.url */
+};
+
 struct task {
     const char *name;                   /* NULL only when there is no source and no name was given */
     const struct source_driver *source; /* NULL only with `source_optional` */
     const struct target_driver *target;
-    const char *source_url; /* with no password, so it may be printed and stored */
+    const struct connection *connections; /* in the file's order; none without a source */
+    size_t connection_count;
     const char *target_url;
     const struct options *options;
 
     enum read_mode read;
-    const char *start; /* NULL for now */
-    bool resync_on_log_lost;
-    bool stop_on_bad_row;
+    const char *start;       /* NULL for now */
+    bool resync_on_log_lost; /* by default, not if any rule keeps history or deleted rows */
+    enum bad_row_policy on_bad_row;
     unsigned copy_connections; /* "auto" is resolved here, and in `threads` */
     int64_t copy_rate;         /* rows a second; 0 for no limit */
     unsigned threads;
@@ -56,7 +78,15 @@ void task_free(struct task *task); /* takes NULL */
 struct selector task_selector(const struct task *task);
 /* Applies source.keys. */
 bool task_takes_key(const struct task *task, bool has_key);
-/* Fails with ERROR_USAGE if source.include gives a plain name, no pattern, that none of `tables` has. */
+/* A text that changes just when source.include, source.exclude or source.keys does. It lives as long as the task. */
+const char *task_selection(const struct task *task);
+/* What the rules say about one source table, with texts and lists from `arena` or the task. It looks at no column. */
+struct rules task_rules(const struct task *task, const struct connection *connection, const char *space,
+                        const char *name, struct arena *arena);
+/*
+ * Fails with ERROR_USAGE if source.include or a rule's `match` gives a plain name, no pattern, that none of `tables`
+ * has. They are those of all connections.
+ */
 bool task_check_names(const struct task *task, const schema_list *tables, struct error *err);
 
 /* Prints every key with its default and help: as plain text, or as the Markdown of the reference page. */

@@ -1,0 +1,88 @@
+/* What a task's `tables` and `ddl` say about one source table. */
+#pragma once
+
+#include "model/partition.h"
+
+enum write_mode {
+    WRITE_MIRROR,
+    WRITE_SOFT_DELETE,
+    WRITE_CHANGELOG,
+    WRITE_APPEND,
+};
+
+enum operation {
+    OPERATION_INSERT = 1,
+    OPERATION_UPDATE = 2,
+    OPERATION_DELETE = 4,
+    OPERATION_ALL = 7,
+};
+
+enum system_field {
+    SYSTEM_CONNECTION,
+    SYSTEM_DATABASE,
+    SYSTEM_SCHEMA,
+    SYSTEM_TABLE,
+    SYSTEM_SEQUENCE,
+    SYSTEM_OP,
+    SYSTEM_EVENT_TIME,
+    SYSTEM_PROCESSED_TIME,
+    SYSTEM_BEFORE,
+    SYSTEM_AFTER,
+    SYSTEM_DELETED, /* these two come with soft_delete and merge_into, and cannot be chosen */
+    SYSTEM_SHARD,
+    SYSTEM_COUNT,
+};
+
+enum ddl_kind {
+    DDL_CREATE_TABLE,
+    DDL_ADD_COLUMN,
+    DDL_DROP_COLUMN,
+    DDL_RENAME_COLUMN,
+    DDL_CHANGE_TYPE,
+    DDL_RENAME_TABLE,
+    DDL_TRUNCATE,
+    DDL_DROP_PARTITION,
+    DDL_DROP_TABLE,
+    DDL_COUNT,
+};
+
+enum ddl_policy {
+    DDL_APPLY,
+    DDL_IGNORE,
+    DDL_STOP,
+};
+
+/* As the task file spells them. */
+extern const char *const write_mode_names[], *const system_field_names[], *const ddl_kind_names[],
+                                                                              *const ddl_policy_names[];
+
+struct column_rule {
+    const char *column;
+    struct type type;
+};
+
+struct partition_rule {
+    const char *column;
+    enum transform transform;
+    uint32_t parameter;
+};
+
+struct rules {
+    const char *space, *name; /* in the target */
+    bool merged;
+    enum write_mode write;
+    unsigned operations;
+    /* The column of each, or NULL. Those that the write mode or the merge needs are there. */
+    const char *system_fields[SYSTEM_COUNT];
+    enum ddl_policy ddl[DDL_COUNT];
+    const char *const *key;
+    const struct column_rule *types;
+    const struct partition_rule *partitions;
+    size_t key_count, type_count, partition_count;
+};
+
+/* Whether the table has a row for each change, which no copy can restore. */
+static inline bool write_keeps_history(enum write_mode write)
+{
+    return write == WRITE_CHANGELOG || write == WRITE_APPEND;
+}

@@ -17,6 +17,7 @@ struct data_file {
     const char *path;
     enum file_content content;
     int64_t rows, size;
+    struct bytes partition;       /* see partition_spec.h */
     struct file_metrics *metrics; /* counts, bounds and split offsets, private to this layer */
     atomic_uint references;
 };
@@ -31,11 +32,24 @@ void data_file_list_clear(data_file_list *list);
 json_t *data_file_to_json(const struct data_file *file);
 bool data_file_from_json(const json_t *json, const struct data_file **file, struct error *err);
 
+enum presence {
+    IN_NO_ROW,
+    IN_SOME_ROWS, /* or unknown */
+    IN_EVERY_ROW,
+};
+
+/* What the file's bounds and counts tell about a value of a string field. Deleted rows count too. */
+enum presence data_file_holds(const struct data_file *file, uint32_t field_id, const char *value);
+
 struct data_writer;
 
 /* Starts a data file whose URI is `prefix` and a fresh ending. `schema` has Iceberg's field ids. Any thread. */
 bool data_writer_open(struct storage *storage, const char *prefix, const struct schema *schema, size_t memory,
                       struct data_writer **writer, struct error *err);
+/* The file is in no partition unless this says so. The caller gives it only rows that belong there. */
+void data_writer_set_partition(struct data_writer *writer, struct bytes partition);
+/* Bounds of strings are cut short, but not those of this field, so that data_file_holds can tell its values apart. */
+void data_writer_keep_whole_bounds(struct data_writer *writer, uint32_t field_id);
 bool data_writer_write(struct data_writer *writer, const struct batch *batch, struct error *err);
 int64_t data_writer_size(const struct data_writer *writer);
 /* Both end the writer. Nothing is left of a file that fails or is abandoned. */
@@ -58,7 +72,7 @@ struct file_rows {
 
 /*
  * Writes one position delete file, sorted by path and position, with whole paths as its bounds. Reorders `deletes`,
- * which must hold at least one row.
+ * which must hold at least one row. Readers apply it only to data files of its own `partition`.
  */
-bool delete_file_write(struct storage *storage, const char *prefix, struct file_rows *deletes, size_t count,
-                       const struct data_file **file, struct error *err);
+bool delete_file_write(struct storage *storage, const char *prefix, struct bytes partition, struct file_rows *deletes,
+                       size_t count, const struct data_file **file, struct error *err);

@@ -6,6 +6,7 @@
 
 #include "iceberg/catalog.h"
 #include "iceberg/data_file.h"
+#include "iceberg/partition_spec.h"
 
 struct iceberg_table;
 
@@ -22,16 +23,23 @@ void iceberg_table_free(struct iceberg_table *table); /* takes NULL */
 
 /*
  * Points metadata/version-hint.text at the handle's metadata, unless it already does. A crash just after a commit
- * leaves the hint behind, so whoever writes a table calls this after loading it. Does nothing for a draft.
+ * leaves the hint behind, so whoever writes a table calls this after loading it. It also removes a hint that a rename
+ * left in an earlier location. Does nothing for a draft.
  */
 bool iceberg_table_mend_hint(struct iceberg_table *table, struct error *err);
 
-/* Results are borrowed until the next commit; the location, until the handle is freed. */
+/* Results are borrowed until the next commit; the name and the location, until the handle is freed. */
+struct table_name iceberg_table_name(const struct iceberg_table *table);
 const char *iceberg_table_location(const struct iceberg_table *table);
 const char *iceberg_table_property(const struct iceberg_table *table, const char *key); /* NULL if unset */
 uint32_t iceberg_table_last_field_id(const struct iceberg_table *table);
-/* The current schema, with identifier fields as its key; NULL for a draft. Unsupported types are ERROR_TABLE. */
+/*
+ * The current schema, whose identifier fields are its key and have `identifies`; NULL for a draft. Unsupported types
+ * are ERROR_TABLE.
+ */
 bool iceberg_table_schema(struct iceberg_table *table, const struct schema **schema, struct error *err);
+/* The spec of new files, which the caller releases. One that Calve cannot write is ERROR_TABLE. */
+bool iceberg_table_spec(const struct iceberg_table *table, const struct partition_spec **spec, struct error *err);
 /*
  * The summary value of the newest snapshot that has `key`, among the current one and its ancestors; or NULL.
  * `*is_current`, if given, says whether that was the current snapshot.
@@ -60,7 +68,7 @@ struct live_files {
 
 /*
  * Reads the manifests and delete files of the current snapshot into a zeroed `live`, which the caller then owns and
- * frees, also after a failure. Equality deletes, partitions and files that are not Parquet are ERROR_TABLE.
+ * frees, also after a failure. Equality deletes and files that are not Parquet are ERROR_TABLE.
  */
 bool iceberg_table_live_files(struct iceberg_table *table, struct live_files *live, struct error *err);
 void live_files_free(struct live_files *live);
@@ -71,17 +79,32 @@ bool live_file_scan(struct storage *storage, const struct live_file *live, const
 /* Gives `sink` every row of the current snapshot, in the current schema, with deletes applied. */
 bool iceberg_table_scan(struct iceberg_table *table, struct sink sink, struct error *err);
 
-/* Deletes those of the data or delete files `uris` that no snapshot has, and no running query can need. */
+/*
+ * Deletes those of the data or delete files `uris` that no snapshot has, and no running query can need. It deletes
+ * nothing where the location may also hold the files of a table that was renamed.
+ */
 bool iceberg_table_remove_unnamed(const struct iceberg_table *table, const text_list *uris, struct error *err);
 
 struct property {
     const char *key, *value;
 };
 
-/* One new snapshot of one table. */
+/* One new snapshot of one table, which need not add or remove a file; or the table's end. */
 struct iceberg_change {
     struct iceberg_table *table;
-    const struct schema *schema;   /* becomes the current schema unless it already is; NULL keeps that */
+    const struct schema *schema; /* becomes the current schema unless it already is; NULL keeps that */
+    /*
+     * The same for the spec. Added files may be of any spec that the table then has. A column cannot leave the schema
+     * while this spec or that of a live file uses it, which is ERROR_TABLE.
+     */
+    const struct partition_spec *spec;
+    /*
+     * Unless its `name` is NULL, the table takes this name, and the location that a draft of it would have. Files stay
+     * where they are, and may still be added from earlier locations. A name that is taken is ERROR_CONFLICT.
+     */
+    struct table_name rename;
+    /* The table leaves the catalog, and its files are deleted. All else here is ignored; only free the handle next. */
+    bool drops;
     bool remove_all;               /* every file that was live, before `added` */
     bool same_rows;                /* files are only rearranged: the operation is "replace" */
     data_file_list added, removed; /* only live files can be removed, and a removed file is never added again */

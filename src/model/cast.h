@@ -1,4 +1,11 @@
-/* Values from one type to another: exactly, or not at all. Any thread. */
+/*
+ * Values from one type to another: exactly, or not at all. Any thread.
+ *
+ * Numbers, and booleans as 0 and 1, fit where a cast back gives them again. A float with a fraction stands for the
+ * digits that it prints, so 0.1 goes between double and decimal(9,2). Dates and times meet in UTC, a date being its
+ * midnight. The text of binary is \x and hex digits in both directions, so other text is no binary. Several texts may
+ * spell one value, as 1.5 and 1.50 do (see parse.h); no other cast makes distinct values equal, but for 0 and -0.
+ */
 #pragma once
 
 #include "model/batch.h"
@@ -13,5 +20,8 @@ bool cast_is_possible(struct type from, struct type to);
  */
 void cast_column(struct batch *batch, uint32_t index, const struct column *from);
 
-/* Appends the rows of `from`, matching fields by id. Fields that it lacks are NULL, and others are cast. */
+/*
+ * Appends the rows of `from`, matching fields by id. Fields that it lacks are NULL, and others are cast. As with
+ * batch_append, the bad cells of `from` are not carried over.
+ */
 void cast_batch(struct batch *batch, const struct batch *from);

@@ -5,6 +5,7 @@
 /* InnoDB stops at 15 levels. */
 #define DEEPEST 32
 #define NO_PLACE UINT32_MAX
+#define NO_ROW UINT32_MAX
 /* About what the maps and lists take for a row or a value. */
 #define BOOKKEEPING_BYTES 96
 
@@ -58,6 +59,7 @@ struct cascade {
     ARRAY(struct batch *) made;
     size_t change; /* the one being taken */
     uint64_t transaction;
+    int64_t time_us;
     struct buffer spelling;
     struct arena arena, run_arena;
 };
@@ -345,19 +347,25 @@ static struct batch *open_output(struct cascade *self, struct member *member, co
     return batch;
 }
 
+static void start_row(const struct cascade *self, struct batch *out, enum op op)
+{
+    out->time_us = self->time_us;
+    batch_add_row(out, op, self->transaction);
+}
+
 static void put_parent(struct cascade *self, struct batch *out, enum op op, struct tuple values)
 {
-    batch_add_row(out, op, self->transaction);
+    start_row(self, out, op);
     for (uint32_t i = 0; i < out->schema->field_count; i++)
         column_append(&out->columns[i], column_at(values, i), values.row, 1);
 }
 
 static void put_row(struct cascade *self, struct member *member, struct batch *out, enum op op, uint32_t row)
 {
-    batch_add_row(out, op, self->transaction);
+    start_row(self, out, op);
     for (uint32_t i = 0; i < out->schema->field_count; i++) {
         if (member->place_of[i] == NO_PLACE)
-            column_put_empty(&out->columns[i], op == OP_UPDATE ? CELL_ABSENT : CELL_NULL);
+            column_put_empty(&out->columns[i], op == OP_UPDATE || member->table->old_rows ? CELL_ABSENT : CELL_NULL);
         else
             column_append(&out->columns[i], &member->rows->columns[member->place_of[i]], row, 1);
     }
@@ -481,33 +489,79 @@ static void follow_parent(struct cascade *self, struct side *side, struct tuple 
 
 /* ---- The log's own changes ---- */
 
-static void remove_row(struct cascade *self, struct member *member, struct tuple key)
+/* Gives the row that had the key, or NO_ROW if no cascade looks for it. */
+static uint32_t remove_row(struct cascade *self, struct member *member, struct tuple key)
 {
     struct bucket *same = member->by_key.count ? map_get(&member->by_key, spell_key(self, member, key)) : NULL;
-    for (bool removed = false; same && same->first && !removed; same->first = same->first->next) {
-        removed = member->alive.data[same->first->row];
-        member->alive.data[same->first->row] = false;
+    while (same && same->first) {
+        uint32_t row = same->first->row;
+        same->first = same->first->next;
+        if (member->alive.data[row]) {
+            member->alive.data[row] = false;
+            return row;
+        }
     }
+    return NO_ROW;
+}
+
+static uint32_t count_absent(struct tuple values, size_t count)
+{
+    uint32_t absent = 0;
+    for (uint32_t i = 0; i < count; i++)
+        absent += column_at(values, i)->cells[values.row] == CELL_ABSENT;
+    return absent;
+}
+
+/* Whether a cascade may look for a new row. With `keeps`, its absent cells are those of a row that none looked for. */
+static bool may_be_wanted(struct cascade *self, const struct member *member, const struct batch *batch, uint32_t row,
+                          bool keeps)
+{
+    for (const struct side *side = member->sides; side < member->sides + member->table->references.count; side++) {
+        struct tuple values = {batch, side->reference->columns, row};
+        uint32_t absent = side->buckets.count ? count_absent(values, side->reference->count) : 0;
+        if (absent ? !keeps || absent < side->reference->count : find_bucket(self, side, values) != NULL)
+            return true;
+    }
+    return false;
+}
+
+static void put_new_row(struct cascade *self, struct member *member, const struct batch *batch, uint32_t row,
+                        uint32_t previous)
+{
+    struct tuple new = {batch, member->fields.items, row};
+    bool keeps = batch->ops[row] == OP_UPDATE;
+    if (keeps && previous != NO_ROW) {
+        batch_clear(member->scratch);
+        batch_add_row(member->scratch, OP_READ, 0);
+        for (uint32_t i = 0; i < member->fields.count; i++) {
+            struct tuple from =
+                column_at(new, i)->cells[row] == CELL_ABSENT ? (struct tuple){member->rows, NULL, previous} : new;
+            column_append(&member->scratch->columns[i], column_at(from, i), from.row, 1);
+        }
+        new = (struct tuple){member->scratch};
+    } else if (!may_be_wanted(self, member, batch, row, keeps)) {
+        return;
+    }
+    if (count_absent(new, member->fields.count))
+        refuse(member, UNMATCHED);
+    append_row(self, member, new);
+    index_row(self, member);
 }
 
 static void take_rows(struct cascade *self, struct member *member, const struct batch *batch)
 {
     const struct schema *schema = member->table->schema;
-    for (size_t i = 0; i < member->fields.count; i++)
-        if (batch->columns[member->fields.items[i]].absent_count)
-            refuse(member, UNMATCHED);
+    uint32_t previous = NO_ROW;
     for (uint32_t row = 0; row < batch->rows && !member->table->refusal; row++) {
         bool removes = op_removes(batch->ops[row]);
-        if (removes || schema->key_count)
-            remove_row(self, member, (struct tuple){batch, schema->key_count ? schema->key : NULL, row});
-        bool wanted = false;
-        for (size_t i = 0; !removes && i < member->table->references.count; i++)
-            wanted |= find_bucket(self, &member->sides[i],
-                                  (struct tuple){batch, member->sides[i].reference->columns, row}) != NULL;
-        if (wanted) {
-            append_row(self, member, (struct tuple){batch, member->fields.items, row});
-            index_row(self, member);
-        }
+        uint32_t removed =
+            removes || schema->key_count
+                ? remove_row(self, member, (struct tuple){batch, schema->key_count ? schema->key : NULL, row})
+                : NO_ROW;
+        if (!row || batch->ops[row - 1] != OP_BEFORE)
+            previous = removed;
+        if (!removes)
+            put_new_row(self, member, batch, row, previous);
     }
 }
 
@@ -528,6 +582,7 @@ static void take_change(struct cascade *self, struct cascade_change change)
         struct tuple new = batch->ops[row] == OP_BEFORE &&row + 1 < batch->rows ? (struct tuple){batch, NULL, ++row}
                                                                                 : (struct tuple){0};
         self->transaction = batch->transactions[row];
+        self->time_us = batch->times[row];
         follow_parent(self, &member->sides[change.reference], old, new, 0);
     }
 }

@@ -20,6 +20,7 @@ struct cascade_table {
      * changes mend any mistake. They cannot follow a parent to a new key, which may be one that they have since left.
      */
     bool exact;
+    bool old_rows;       /* cells of the old rows that it gets are absent, not NULL, where they are unknown */
     const char *refusal; /* set once its changes cannot be worked out, and its output is void */
     bool needs_exact;    /* that was for want of exact rows */
 };

@@ -9,6 +9,8 @@
 
 #define CHECKSUM_SIZE 4
 #define CHECKSUM_CRC32 1
+#define LOGICAL_CLOCK_SIZE 17
+#define SECOND_US INT64_C(1000000)
 
 /* In MariaDB's GTID event. */
 enum {
@@ -18,6 +20,7 @@ enum {
 
 struct binlog {
     struct followed_set tables;
+    struct expectations expectations;
     struct transactions transactions;
     struct payload payload;
 
@@ -61,6 +64,7 @@ void binlog_destroy(struct binlog *binlog)
     if (!binlog)
         return;
     followed_set_free(&binlog->tables);
+    expectations_free(&binlog->expectations);
     transactions_free(&binlog->transactions);
     payload_free(&binlog->payload);
     gtid_set_free(&binlog->purged);
@@ -74,6 +78,11 @@ void binlog_destroy(struct binlog *binlog)
 struct followed_set *binlog_tables(struct binlog *binlog)
 {
     return &binlog->tables;
+}
+
+struct expectations *binlog_expectations(struct binlog *binlog)
+{
+    return &binlog->expectations;
 }
 
 bool binlog_has_started(const struct binlog *binlog)
@@ -190,16 +199,31 @@ static void advance(struct binlog *binlog, const struct log_event *event, size_t
 
 /* ---- Transactions ---- */
 
-static void open_transaction(struct binlog *binlog, const struct gtid *gtid)
+static void open_transaction(struct binlog *binlog, const struct gtid *gtid, int64_t time_us)
 {
     struct followed_set *tables = &binlog->tables;
     struct transaction *transaction = &tables->transaction;
-    *transaction = (struct transaction){transaction->serial + 1, log_point_place(&binlog->point), .has_gtid = gtid};
+    *transaction =
+        (struct transaction){transaction->serial + 1, log_point_place(&binlog->point), time_us, .has_gtid = gtid};
     if (gtid)
         transaction->gtid = *gtid;
     /* A position that a query gave can have GTIDs from just past its offset. */
     transaction->known = (log_point_is_set(&binlog->resumed) && followed_point_covers(tables, &binlog->resumed)) ||
                          (gtid && !gtid->origin.is_domain && gtid_set_has(&binlog->point.gtids, gtid));
+}
+
+/* From MySQL 8 on, a logical clock and then the time of the commit follow. Otherwise the event's own is close to it. */
+static int64_t read_commit_time_us(struct log_event *event)
+{
+    static const uint64_t first_server_follows = UINT64_C(1) << 55;
+    uint64_t time_us = 0;
+    if (event->type == LOG_GTID || event->type == LOG_ANONYMOUS_GTID) {
+        cursor_bytes(&event->body, LOGICAL_CLOCK_SIZE);
+        time_us = my_read_fixed(&event->body, 7);
+        if (time_us & first_server_follows)
+            time_us = my_read_fixed(&event->body, 7);
+    }
+    return time_us ? (int64_t)time_us : event->time_s * SECOND_US;
 }
 
 static bool take_gtid(struct binlog *binlog, struct log_event *event, struct error *err)
@@ -213,7 +237,7 @@ static bool take_gtid(struct binlog *binlog, struct log_event *event, struct err
         gtid.origin.domain = cursor_le32(in);
         gtid.server = event->server;
         flags = cursor_u8(in);
-    } else if (event->type == LOG_GTID) {
+    } else if (event->type == LOG_GTID || (event->type == LOG_ANONYMOUS_GTID && cursor_left(in))) {
         cursor_u8(in);
         memcpy(gtid.origin.uuid, cursor_fixed(in, sizeof gtid.origin.uuid), sizeof gtid.origin.uuid);
         gtid.number = cursor_le64(in) & INT64_MAX;
@@ -229,7 +253,7 @@ static bool take_gtid(struct binlog *binlog, struct log_event *event, struct err
     if (!event->end)
         binlog->offset += size;
     binlog->point.offset = MAX(binlog->point.offset + size, binlog->offset) - size;
-    open_transaction(binlog, event->type == LOG_ANONYMOUS_GTID ? NULL : &gtid);
+    open_transaction(binlog, event->type == LOG_ANONYMOUS_GTID ? NULL : &gtid, read_commit_time_us(event));
     transactions_begin(&binlog->transactions, !(flags & STANDALONE), flags & PREPARES_XA);
     return true;
 }
@@ -253,7 +277,7 @@ static void close_transaction(struct binlog *binlog)
 static void take_incident(struct binlog *binlog)
 {
     if (is_between(binlog))
-        open_transaction(binlog, NULL);
+        open_transaction(binlog, NULL, 0);
     followed_give_up_all(&binlog->tables, "the server reports that changes are missing from its log");
     if (binlog->transactions.progress == PROGRESS_BEGUN)
         binlog->transactions.progress = PROGRESS_ENDED;
@@ -262,7 +286,7 @@ static void take_incident(struct binlog *binlog)
 static bool take_within(struct binlog *binlog, struct log_event *event, struct error *err)
 {
     if (is_between(binlog) && log_type_is_query(event->type)) {
-        open_transaction(binlog, NULL);
+        open_transaction(binlog, NULL, event->time_s * SECOND_US);
         transactions_begin(&binlog->transactions, false, false);
     }
     if (is_between(binlog))
@@ -370,6 +394,14 @@ static bool passes(const struct binlog *binlog, struct log_point *point)
     return passed;
 }
 
+static bool answer_expectation(struct binlog *binlog)
+{
+    if (!expectations_wait(&binlog->expectations))
+        return false;
+    struct log_point here = settled_point(binlog);
+    return expectations_answer(&binlog->expectations, &binlog->tables, &here);
+}
+
 static bool cut(struct binlog *binlog)
 {
     passes(binlog, &binlog->resumed);
@@ -380,7 +412,7 @@ static bool cut(struct binlog *binlog)
     binlog->cut_next = false;
     followed_flush_all(&binlog->tables);
     ARRAY_PUSH(binlog->tables.events, (struct event){EVENT_BOUNDARY, .text = binlog_position(binlog, NULL),
-                                                     .behind_us = binlog->time_s * INT64_C(1000000)});
+                                                     .behind_us = binlog->time_s * SECOND_US});
     return true;
 }
 
@@ -404,7 +436,7 @@ bool binlog_next(struct binlog *binlog, struct event *event, struct error *err)
                 return failed(binlog, err);
         } else if (transactions->progress == PROGRESS_ENDED) {
             close_transaction(binlog);
-        } else if (!is_between(binlog) || !cut(binlog)) {
+        } else if (!is_between(binlog) || !(answer_expectation(binlog) || cut(binlog))) {
             *event = (struct event){0};
             break;
         }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "source/mysql/followed.h"
+#include "source/mysql/expectations.h"
 
 struct binlog;
 
@@ -22,6 +22,7 @@ struct binlog_origin {
 struct binlog *binlog_create(const struct binlog_origin *origin, const struct log_position *from);
 void binlog_destroy(struct binlog *binlog); /* takes NULL */
 struct followed_set *binlog_tables(struct binlog *binlog);
+struct expectations *binlog_expectations(struct binlog *binlog);
 /* As the source driver's `cut`. */
 void binlog_cut(struct binlog *binlog, const char *at_least);
 

@@ -66,6 +66,7 @@ static bool put_values(struct followed_set *set, const struct table_map *map, st
         if (cells[i].state != IMAGE_VALUE && cells[i].state != IMAGE_NULL)
             return false;
     }
+    dependent->parents->time_us = set->transaction.time_us;
     batch_add_row(dependent->parents, op, set->transaction.place);
     log_value_put_row(dependent->parents, link->natives, layout, cells, NULL, set->server.version);
     return !dependent->parents->bad.count && !dependent->parents->stand_ins;

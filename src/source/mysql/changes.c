@@ -112,7 +112,7 @@ static void put_row(const struct writer *writer, enum op op, const struct image_
     struct followed *table = writer->table;
     const struct schema *schema = table->schema;
     uint32_t stand_ins = table->batch->stand_ins;
-    if (op_removes(op) && schema->key_count) {
+    if (op_removes(op) && schema->key_count && !table->old_rows) {
         for (uint32_t i = 0; i < schema->key_count; i++)
             writer->key_only[schema->key[i]] = cells[schema->key[i]];
         cells = writer->key_only;
@@ -207,6 +207,14 @@ static bool names_row(const struct schema *schema, const struct image_cell *cell
     return true;
 }
 
+static bool tells_more_than_key(const struct schema *schema, const struct image_cell *cells)
+{
+    for (uint32_t i = 0; i < schema->field_count; i++)
+        if (cells[i].state != IMAGE_MISSING && !schema->fields[i].required)
+            return true;
+    return false;
+}
+
 /* Either row may be NULL. */
 static void put_change(const struct writer *writer, struct image_cell *old, struct image_cell *new)
 {
@@ -223,18 +231,12 @@ static void put_change(const struct writer *writer, struct image_cell *old, stru
     }
     if ((old && !names_row(schema, old)) || (new && !names_row(schema, new))) {
         followed_give_up(writer->set, table, "the log leaves out values that tell which of its rows changed");
-    } else if (!new || !told) {
-        /* An update with absent cells, of a row that is gone, has the engine fetch the row. */
-        if (old)
-            put_row(writer, OP_DELETE, old, NULL);
-        if (new) {
-            put_row(writer, OP_DELETE, new, NULL);
-            put_row(writer, OP_UPDATE, new, old);
-        }
-    } else {
-        if (old && !same_key(schema, old, new))
+    } else if (old && new) {
+        if (!same_key(schema, old, new) || (table->old_rows && tells_more_than_key(schema, old)))
             put_row(writer, OP_BEFORE, old, NULL);
-        put_row(writer, old ? OP_UPDATE : OP_INSERT, new, old);
+        put_row(writer, told ? OP_UPDATE : OP_REPLACE, new, old);
+    } else if (old || new) {
+        put_row(writer, old ? OP_DELETE : OP_INSERT, old ? old : new, NULL);
     }
 }
 
@@ -245,6 +247,7 @@ static void write_change(const struct writer *writer, struct image_cell *old, st
         table->batch = batch_create(table->schema);
         batch_grow(table->batch, table->busy ? (uint32_t)MIN(BATCH_ROWS, BATCH_BYTES / size) + 2 : 1);
     }
+    table->batch->time_us = writer->set->transaction.time_us;
     put_change(writer, old, new);
     if (UNLIKELY(writer->expands))
         size = MAX(batch_memory(table->batch), table->batch_bytes) - table->batch_bytes;

@@ -34,6 +34,8 @@ static struct watched *watch(struct followed_set *set, const char *space, const 
 
 static void drop(struct followed_set *set, struct followed *table)
 {
+    if (followed_with_tag(set, table->tag) == table)
+        map_put(&set->by_tag, MAP_KEY(table->tag), NULL);
     set->dropped += !table->dropped;
     table->dropped = true;
 }
@@ -73,35 +75,57 @@ void followed_sweep(struct followed_set *set)
     set->dropped = 0;
 }
 
-void followed_remove(struct followed_set *set, const struct schema *table)
+struct followed *followed_with_tag(const struct followed_set *set, uint64_t tag)
 {
-    struct watched *watched = followed_find(set, bytes_of_text(table->space), bytes_of_text(table->name));
-    if (watched && watched->followed)
-        drop(set, watched->followed);
+    return map_get(&set->by_tag, MAP_KEY(tag));
 }
 
-static void report_stale(struct followed_set *set, struct followed *table, char *reason)
+void followed_remove(struct followed_set *set, uint64_t tag)
 {
-    ARRAY_PUSH(set->events, (struct event){EVENT_STALE, table->tag, .text = reason});
+    struct followed *table = followed_with_tag(set, tag);
+    if (table)
+        drop(set, table);
+    size_t kept = set->next_event;
+    for (size_t i = kept; i < set->events.count; i++) {
+        struct event *event = &set->events.items[i];
+        if (event->tag == tag && event->kind != EVENT_CASCADE && event->kind != EVENT_BOUNDARY)
+            event_free(event);
+        else
+            set->events.items[kept++] = *event;
+    }
+    set->events.count = kept;
+}
+
+void followed_end(struct followed_set *set, struct followed *table, enum event_kind kind, char *reason)
+{
+    if (kind == EVENT_DROP)
+        followed_post(set, table, (struct event){kind});
+    else
+        ARRAY_PUSH(set->events, (struct event){kind, table->tag, .text = reason});
     drop(set, table);
 }
 
-void followed_add(struct followed_set *set, const struct schema *schema, const char *after, uint64_t tag)
+void followed_add(struct followed_set *set, const struct schema *schema, const struct follow *how)
 {
-    followed_remove(set, schema);
+    const struct watched *namesake = followed_find(set, bytes_of_text(schema->space), bytes_of_text(schema->name));
+    if (namesake && namesake->followed && !namesake->followed->dropped)
+        followed_end(set, namesake->followed, EVENT_STALE, text_copy("another table has taken its name"));
     struct followed *table = memory_alloc(sizeof *table);
-    *table =
-        (struct followed){.schema = schema_retain(schema), .tag = tag, .first_serial = set->transaction.serial + 1};
+    *table = (struct followed){.schema = schema_retain(schema),
+                               .tag = how->tag,
+                               .old_rows = how->old_rows,
+                               .first_serial = set->transaction.serial + 1};
+    map_put(&set->by_tag, MAP_KEY(table->tag), table);
     ARRAY_PUSH(set->tables, table);
     struct log_position position;
     struct error err;
-    bool ok = log_position_parse(after, &position) && my_state_parse(schema, &table->state, &err);
+    bool ok = log_position_parse(how->after, &position) && my_state_parse(schema, &table->state, &err);
     /* An idle table's mark can be from before two failovers, and its offset mean something else by now. */
     if (!position.end.has_gtids || !set->point->has_gtids || !gtid_set_covers(&set->point->gtids, &position.end.gtids))
         table->after = log_point_copy(&position.end);
     log_position_free(&position);
     if (!ok) {
-        report_stale(set, table, text_copy("its stored description or position cannot be used"));
+        followed_end(set, table, EVENT_STALE, text_copy("its stored description or position cannot be used"));
         return;
     }
     table->transactional = my_state_is_transactional(&table->state);
@@ -132,6 +156,7 @@ void followed_set_free(struct followed_set *set)
     free(set->watched.items);
     free(set->events.items);
     map_free(&set->by_name);
+    map_free(&set->by_tag);
     buffer_free(&set->key);
 }
 
@@ -167,7 +192,7 @@ void followed_give_up(struct followed_set *set, struct followed *table, const ch
         return;
     va_list arguments;
     va_start(arguments, format);
-    report_stale(set, table, text_vformat(format, arguments));
+    followed_end(set, table, EVENT_STALE, text_vformat(format, arguments));
     va_end(arguments);
 }
 
@@ -201,6 +226,7 @@ void followed_post(struct followed_set *set, struct followed *table, struct even
     followed_flush(set, table);
     event.tag = table->tag;
     event.transaction = set->transaction.place;
+    event.time_us = set->transaction.time_us;
     table->last_serial = set->transaction.serial;
     ARRAY_PUSH(set->events, event);
 }

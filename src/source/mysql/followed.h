@@ -11,6 +11,7 @@
 struct transaction {
     uint64_t serial; /* counts the stream's transactions */
     uint64_t place;  /* of its start, which names it */
+    int64_t time_us; /* of its commit */
     struct gtid gtid;
     bool has_gtid;
     bool known;  /* the position that the stream resumes from covers it */
@@ -21,6 +22,7 @@ struct followed {
     const struct schema *schema;
     struct table_state state;
     uint64_t tag;
+    bool old_rows;
     struct log_point after;             /* unset once the stream is past it */
     uint64_t first_serial, last_serial; /* the first transaction that may change it, and the last that did */
     bool transactional, has_doubtful_labels;
@@ -56,7 +58,7 @@ struct followed_set {
     struct transaction transaction;
     ARRAY(struct followed *) tables;
     ARRAY(struct watched *) watched;
-    struct map by_name;
+    struct map by_name, by_tag;
     struct buffer key;
     size_t dropped, waiting_bytes;
     ARRAY(struct event) events;
@@ -64,8 +66,10 @@ struct followed_set {
 };
 
 void followed_set_free(struct followed_set *set);
-void followed_add(struct followed_set *set, const struct schema *schema, const char *after, uint64_t tag);
-void followed_remove(struct followed_set *set, const struct schema *table);
+void followed_add(struct followed_set *set, const struct schema *schema, const struct follow *how);
+void followed_remove(struct followed_set *set, uint64_t tag);
+/* NULL unless it is still followed. */
+struct followed *followed_with_tag(const struct followed_set *set, uint64_t tag);
 /* NULL if nothing was ever watched under that name. */
 struct watched *followed_find(struct followed_set *set, struct bytes space, struct bytes name);
 
@@ -75,6 +79,8 @@ bool followed_point_covers(const struct followed_set *set, const struct log_poin
 bool followed_is_live(struct followed_set *set, struct followed *table);
 /* Reports a live table as stale. It stays valid, but not live, until followed_sweep. */
 void followed_give_up(struct followed_set *set, struct followed *table, const char *format, ...) PRINTF_LIKE(3, 4);
+/* Gives a table its last event, live or not: EVENT_DROP, or EVENT_STALE with a reason that it takes over. */
+void followed_end(struct followed_set *set, struct followed *table, enum event_kind kind, char *reason);
 void followed_give_up_all(struct followed_set *set, const char *reason);
 void followed_sweep(struct followed_set *set);
 

@@ -50,8 +50,7 @@ static const struct option mysql_options[] = {
      UINT32_MAX},
     {"source.on_other_server", OPTION_CHOICE, "stop",
      "What to do when the URL leads to another server whose GTIDs do not show that it took over: stop, or treat the "
-     "log "
-     "as lost.",
+     "log as lost.",
      "stop|resync"},
     {0},
 };
@@ -61,6 +60,7 @@ const struct source_driver mysql_source = {
     .schemes = "mysql|mariadb",
     .options = mysql_options,
     .leaves_nothing = true,
+    .space_is_database = true,
 
     .describe = describe_url,
     .covers = log_position_covers,
@@ -96,6 +96,7 @@ const struct source_driver mysql_source = {
     .stream_close = my_stream_close,
     .follow = my_stream_follow,
     .unfollow = my_stream_unfollow,
+    .expect = my_stream_expect,
     .cut = my_stream_cut,
     .read = my_stream_read,
     .confirm = my_stream_confirm,

@@ -87,14 +87,20 @@ void my_stream_close(struct source_stream *stream)
     free(stream);
 }
 
-void my_stream_follow(struct source_stream *stream, const struct schema *table, const char *after, uint64_t tag)
+void my_stream_follow(struct source_stream *stream, const struct schema *table, const struct follow *how)
 {
-    followed_add(binlog_tables(stream->binlog), table, after, tag);
+    followed_add(binlog_tables(stream->binlog), table, how);
 }
 
-void my_stream_unfollow(struct source_stream *stream, const struct schema *table)
+void my_stream_unfollow(struct source_stream *stream, uint64_t tag)
 {
-    followed_remove(binlog_tables(stream->binlog), table);
+    followed_remove(binlog_tables(stream->binlog), tag);
+}
+
+void my_stream_expect(struct source_stream *stream, uint64_t tag, const struct schema *known, const struct schema *now,
+                      const char *by)
+{
+    expectations_add(binlog_expectations(stream->binlog), tag, known, now, by);
 }
 
 void my_stream_cut(struct source_stream *stream, const char *at_least)

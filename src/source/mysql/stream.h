@@ -19,8 +19,10 @@ bool my_stream_receive(struct source_stream *stream, struct bytes *event, struct
 bool my_stream_open(const struct source_config *config, const char *from, const struct latch *cancel,
                     struct source_stream **stream, struct error *err);
 void my_stream_close(struct source_stream *stream);
-void my_stream_follow(struct source_stream *stream, const struct schema *table, const char *after, uint64_t tag);
-void my_stream_unfollow(struct source_stream *stream, const struct schema *table);
+void my_stream_follow(struct source_stream *stream, const struct schema *table, const struct follow *how);
+void my_stream_unfollow(struct source_stream *stream, uint64_t tag);
+void my_stream_expect(struct source_stream *stream, uint64_t tag, const struct schema *known, const struct schema *now,
+                      const char *by);
 void my_stream_cut(struct source_stream *stream, const char *at_least);
 bool my_stream_read(struct source_stream *stream, const struct latch *wake, int timeout_ms, struct event *event,
                     struct error *err);

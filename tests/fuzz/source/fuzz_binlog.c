@@ -56,11 +56,12 @@ static void check_batch(const struct batch *batch)
 {
     const struct schema *schema = batch->schema;
     for (uint32_t row = 0; row < batch->rows; row++) {
-        if (batch->ops[row] == OP_BEFORE && (row + 1 == batch->rows || batch->ops[row + 1] != OP_UPDATE))
+        if (batch->ops[row] == OP_BEFORE &&
+            (row + 1 == batch->rows || (batch->ops[row + 1] != OP_UPDATE && batch->ops[row + 1] != OP_REPLACE)))
             abort();
         for (uint32_t i = 0; i < schema->field_count; i++) {
             const struct column *column = &batch->columns[i];
-            bool may_be_absent = schema->key_count && i >= schema->key_count && batch->ops[row] == OP_UPDATE;
+            bool may_be_absent = schema->key_count && i >= schema->key_count;
             if (column->count != batch->rows || (column->cells[row] == CELL_ABSENT && !may_be_absent))
                 abort();
             struct bytes value = column_bytes(column, row);
@@ -105,7 +106,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct buffer event = {0};
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         schemas[i] = schemas[i] ? schemas[i] : fixture_schema(&tables[i]);
-        followed_add(binlog_tables(binlog), schemas[i], FIXTURE_START, i + 1);
+        followed_add(binlog_tables(binlog), schemas[i], &(struct follow){FIXTURE_START, i + 1, i % 2});
     }
     fixture_query(&event, bytes_of_text("BEGIN"));
     bool ok = feed(binlog, &event);

@@ -21,7 +21,7 @@ static struct log log_from(const char *from, uint64_t offset)
 {
     struct log log = {fixture_binlog(from, false), .offset = offset};
     struct schema *schema = fixture_schema(&table);
-    followed_add(binlog_tables(log.binlog), schema, from, 1);
+    followed_add(binlog_tables(log.binlog), schema, &(struct follow){from, 1});
     schema_release(schema);
     return log;
 }

@@ -135,19 +135,30 @@ static void claim_relations(struct pgoutput *output, struct followed *table, con
     }
 }
 
-void pgoutput_unfollow(struct pgoutput *output, const struct schema *table)
+void pgoutput_unfollow(struct pgoutput *output, uint64_t tag)
 {
-    struct followed *followed = map_get(&output->table_by_oid, MAP_KEY(table->table));
-    if (followed)
-        forget(output, followed);
+    for (size_t i = 0; i < output->tables.count; i++)
+        if (output->tables.items[i]->tag == tag)
+            forget(output, output->tables.items[i]);
 }
 
-void pgoutput_follow(struct pgoutput *output, const struct schema *table, const char *after, uint64_t tag)
+void pgoutput_expect(struct pgoutput *output, uint64_t tag, const struct schema *now)
+{
+    for (size_t i = 0; i < output->tables.count; i++)
+        if (output->tables.items[i]->tag == tag)
+            pgoutput_give_up(output, output->tables.items[i], now ? "its definition changed" : "it is gone");
+}
+
+void pgoutput_follow(struct pgoutput *output, const struct schema *table, const struct follow *how)
 {
     struct followed *followed = memory_alloc(sizeof *followed);
-    *followed = (struct followed){
-        .schema = schema_retain(table), .tag = tag, .after = position_parse(after).lsn, .begun = output->begun};
-    pgoutput_unfollow(output, table);
+    *followed = (struct followed){.schema = schema_retain(table),
+                                  .tag = how->tag,
+                                  .after = position_parse(how->after).lsn,
+                                  .begun = output->begun};
+    struct followed *earlier = map_get(&output->table_by_oid, MAP_KEY(table->table));
+    if (earlier)
+        pgoutput_give_up(output, earlier, "it is followed anew");
     followed->slot = output->tables.count;
     ARRAY_PUSH(output->tables, followed);
     map_put(&output->table_by_oid, MAP_KEY(table->table), followed);

@@ -26,8 +26,9 @@ struct pgoutput *pgoutput_create(struct position from, uint64_t end);
 void pgoutput_destroy(struct pgoutput *output); /* takes NULL */
 
 /* These are the source driver's calls of the same names. */
-void pgoutput_follow(struct pgoutput *output, const struct schema *table, const char *after, uint64_t tag);
-void pgoutput_unfollow(struct pgoutput *output, const struct schema *table);
+void pgoutput_follow(struct pgoutput *output, const struct schema *table, const struct follow *how);
+void pgoutput_unfollow(struct pgoutput *output, uint64_t tag);
+void pgoutput_expect(struct pgoutput *output, uint64_t tag, const struct schema *now);
 void pgoutput_cut(struct pgoutput *output, const char *at_least);
 
 /* Takes one message. Call pgoutput_next until it has nothing before each. A malformed one is ERROR_FAILED. */

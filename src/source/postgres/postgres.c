@@ -30,6 +30,7 @@ const struct source_driver postgres_source = {
     .name = "postgres",
     .schemes = "postgres|postgresql",
     .options = no_options,
+    .lasting_field_ids = true,
 
     .describe = describe_url,
     .covers = position_covers,
@@ -63,6 +64,7 @@ const struct source_driver postgres_source = {
     .stream_close = stream_close,
     .follow = stream_follow,
     .unfollow = stream_unfollow,
+    .expect = stream_expect,
     .cut = stream_cut,
     .read = stream_read,
     .confirm = stream_confirm,

@@ -127,14 +127,21 @@ void stream_close(struct source_stream *stream)
     free(stream);
 }
 
-void stream_follow(struct source_stream *stream, const struct schema *table, const char *after, uint64_t tag)
+void stream_follow(struct source_stream *stream, const struct schema *table, const struct follow *how)
 {
-    pgoutput_follow(stream->output, table, after, tag);
+    pgoutput_follow(stream->output, table, how);
 }
 
-void stream_unfollow(struct source_stream *stream, const struct schema *table)
+void stream_unfollow(struct source_stream *stream, uint64_t tag)
 {
-    pgoutput_unfollow(stream->output, table);
+    pgoutput_unfollow(stream->output, tag);
+}
+
+void stream_expect(struct source_stream *stream, uint64_t tag, const struct schema *known, const struct schema *now,
+                   const char *by)
+{
+    (void)known, (void)by;
+    pgoutput_expect(stream->output, tag, now);
 }
 
 void stream_cut(struct source_stream *stream, const char *at_least)

@@ -15,7 +15,7 @@ struct index_run {
 
 struct key_index {
     ARRAY(struct index_run) runs;
-    bool open;
+    bool has_cache; /* it has taken every run of use from the cache. Clear this after putting one there */
 };
 
 struct stored_row {
@@ -24,22 +24,38 @@ struct stored_row {
 };
 
 /*
- * Call before each use. The first time, takes from the cache what covers `set`, deletes the rest of it, and reads the
- * keys of the other files. Always merges the smaller runs until few are left.
+ * Call before each use. Takes from the cache what covers `set`, deletes the rest of it, reads the keys of the other
+ * files that the writer sees, and merges the smaller runs until few are left. `schema` has the key.
  */
 bool key_index_prepare(struct key_index *index, const struct key_cache *cache, struct file_set *set,
-                       const struct schema *layout, struct storage *storage, struct error *err);
-/* Deletes from the cache what covers no file of `set`, which has no open index. */
-void key_index_sweep(const struct key_cache *cache, struct file_set *set);
+                       const struct target_writer *writer, const struct schema *schema, struct error *err);
+/* Both leave the index empty and usable. The second also deletes the cache's runs. */
 void key_index_close(struct key_index *index);
-
-/* Takes over a run that covers just `file`. */
-void key_index_add(struct key_index *index, struct key_run *run, struct lake_file *file);
-/* Call before `file` is freed. */
-void key_index_forget(struct key_index *index, const struct lake_file *file);
+void key_index_clear(struct key_index *index, const struct key_cache *cache);
 
 /*
- * Deletes stored rows by sorted, distinct keys. Each key's `row` says how many at most, and is counted down.
- * `found`, unless NULL, is zeroed by the caller and gets one deleted row for each key that had any.
+ * Whether a run that was made from all rows of these files is right. Where keys are unique they are hashed without
+ * regard to NULL, so a row from before its table had this key would pass for one whose key is zero or empty.
  */
-void key_index_kill(struct key_index *index, struct key_entry *keys, size_t count, struct stored_row *found);
+bool key_index_trusts(const struct schema *schema, const struct data_file *const *files, size_t count);
+/* Takes over a run. `files` has one for each of its paths. */
+void key_index_add(struct key_index *index, struct key_run *run, struct lake_file *const *files);
+/* Call before the files that are leaving are freed. */
+void key_index_forget_leaving(struct key_index *index);
+
+/* Is offered a row of `keys[key]`, which may be dead. Returns whether it counts. */
+struct row_taker {
+    bool (*take)(void *self, size_t key, struct stored_row row);
+    void *self;
+};
+
+/* Offers the rows of sorted, distinct keys. Each key's `row` says how many may count, and is counted down. */
+void key_index_find(const struct key_index *index, struct key_entry *keys, size_t count, struct row_taker taker);
+/* Kills that many. `found`, unless NULL, is zeroed by the caller and gets one killed row for each key that had any. */
+void key_index_kill(const struct key_index *index, const struct target_writer *writer, struct key_entry *keys,
+                    size_t count, struct stored_row *found);
+
+/* Gives `take` the keys of a file's rows, in parts of a bounded size, but for those that can match no change. */
+bool keys_of_file(struct storage *storage, const struct data_file *file, const struct schema *schema, uint64_t seed,
+                  bool (*take)(void *self, struct key_entry *entries, size_t count, struct error *err), void *self,
+                  struct error *err);

@@ -1,19 +1,63 @@
 /*
- * How a source table's fields become an Iceberg schema. A field keeps its Iceberg id while it is the same source
- * column with the same type; any other gets a new id, so that old files never show through it.
+ * How the caller's fields are stored. A field keeps its Iceberg id for as long as it keeps the caller's, and no Iceberg
+ * id is given twice, so old files never show through a new field. A layout never changes once made, and threads share
+ * it by counting references.
  */
 #pragma once
 
 #include "iceberg/table.h"
+#include "target/lake/key_run.h"
+#include "target/target.h"
 
 #define LAYOUT_PROPERTY "calve.fields"
 
 struct layout {
-    const struct schema *schema; /* the source's fields and key, with Iceberg's ids */
-    char *description;           /* the value of LAYOUT_PROPERTY for it */
-    bool current;                /* the table has this layout already */
-    bool complete;               /* no other engine has added a field, whose values a rewrite would lose */
+    const struct schema *given; /* the caller's */
+    /*
+     * That of new files: the given fields with Iceberg's ids and types, and then those that other engines have added.
+     * Its key is never empty, and a field is required only if no row of any file can lack it.
+     */
+    const struct schema *stored;
+    const struct schema *shape;   /* the same columns by the caller's ids, which are 0 for the others */
+    struct opaque_column *opaque; /* other engines' columns that cannot be read, and that a rewrite would lose */
+    size_t opaque_count;
+
+    /* Filled in by whoever makes the layout, before it is shared. */
+    uint64_t home;          /* names the cache's folder, and lasts through renames */
+    struct key_cache cache; /* its folder is in `arena`, as is */
+    const char *prefix;     /* of new files */
+
+    struct arena arena;
+    atomic_uint references;
 };
 
-bool layout_choose(struct iceberg_table *table, const struct schema *source, struct layout *layout, struct error *err);
-void layout_free(struct layout *layout);
+enum continuity {
+    LAYOUT_NEW,       /* a new lineage: no row or column of the table stays */
+    LAYOUT_DISTURBED, /* the rows stay, but no commit of ours has left the columns as they are */
+    LAYOUT_INTACT,
+};
+
+/* Both give new fields the ids after `*last_id`, and raise it. */
+bool layout_from_table(struct iceberg_table *table, const struct table_plan *plan, uint32_t *last_id,
+                       struct layout **layout, enum continuity *continuity, struct error *err);
+bool layout_alter(const struct layout *old, const struct schema *given, uint32_t *last_id, struct layout **layout,
+                  struct error *err);
+const struct layout *layout_retain(const struct layout *layout);
+void layout_release(const struct layout *layout); /* takes NULL */
+
+/* The value of LAYOUT_PROPERTY, which the caller frees. */
+char *layout_describe(const struct layout *layout);
+/* The `home` that the table's description has, or 0. */
+uint64_t layout_committed_home(const struct iceberg_table *table);
+
+/* The stored field for one of the caller's ids, or NULL. */
+const struct field *layout_field(const struct layout *layout, uint32_t given_id);
+/* Whether batches of `schema` have just the columns of the shape. */
+bool layout_fits(const struct layout *layout, const struct schema *schema);
+/* Whether the shape has room for all their values. */
+bool layout_holds(const struct layout *layout, const struct schema *schema);
+
+/* What a chunk's token says about the layout of its files. */
+json_t *layout_to_stamp(const struct layout *layout);
+/* Whether those files read rightly under this layout and all later ones, once `*last_id` is raised as this does. */
+bool layout_takes_stamp(const struct layout *layout, const json_t *stamp, uint32_t *last_id);

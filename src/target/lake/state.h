@@ -1,14 +1,16 @@
-/* What the lake's files share: the open lake, and an attached table. */
+/* What the lake's files share: the open lake, an attached table, and a writer of it. */
 #pragma once
+
+#include <pthread.h>
 
 #include "target/lake/key_index.h"
 #include "target/lake/layout.h"
+#include "target/lake/output.h"
 #include "target/lake/record_table.h"
 
 /* Table properties and snapshot summaries. */
 #define TASK_PROPERTY "calve.task"
 #define MARK_PROPERTY "calve.mark"
-#define SHARED_PROPERTY "calve.shares-folder"
 #define ROWS_SUMMARY "calve.rows"
 
 struct target {
@@ -17,20 +19,55 @@ struct target {
     struct catalog *catalog;
     struct record_table record;
     bool claimed;
-    struct target_table *_Atomic buffer_keeper; /* see changes.c */
-    int64_t buffer_kept_ms;
+    struct target_writer *_Atomic buffer_keeper; /* see changes.c */
+    _Atomic int64_t buffer_kept_ms;
+    atomic_uint filling_threads;
+};
+
+/* Which rows of files with several shards are whose. See shards.c. */
+struct shard_cache {
+    struct map by_path;
+    ARRAY(struct file_shards *) files;
+    size_t bytes;
 };
 
 struct target_table {
-    struct target *lake;
     /* These never change, so stages on other threads may read them. */
-    char *location, *file_prefix;
-    struct layout layout;
-    struct key_cache cache;
+    struct target *lake;
+    const struct partition_spec *spec;
+    uint32_t shard_id, order_id; /* the caller's */
+    bool appends;
+
+    pthread_mutex_t layout_lock; /* held to change `layout`, and by stages to retain it */
+    const struct layout *layout;
+    uint32_t last_field_id; /* the highest that any file or layout may have */
 
     struct iceberg_table *iceberg;
-    bool shares_folder; /* with a table that was renamed away, whose files would look like strays */
+    const struct schema *published; /* the committed schema; NULL under a new lineage */
+    bool altered;                   /* the layout may differ from the committed one */
+    char *mark;                     /* the committed one, if it can be trusted */
     struct file_set files;
     struct key_index index;
-    struct batch *buffer; /* or NULL */
+    struct shard_cache shards;
+    ARRAY(struct target_writer *) writers;
 };
+
+struct target_writer {
+    struct target_table *table;
+    struct batch *buffer, *orphans; /* in the layout's shape; or NULL */
+    struct map cutoffs;             /* by shard: its rows before this one of the buffer are dropped */
+};
+
+/* ---- In table.c ---- */
+
+/* For rows in `layout->stored`. */
+struct output_plan table_output_plan(const struct target_table *table);
+/* Finishes the output, and moves its files into the table: as the writer's, or for the next commit if that is NULL. */
+bool table_join_output(struct target_table *table, const struct target_writer *writer, struct output *output,
+                       struct error *err);
+/* Drops and frees the data files and delete files that are marked `leaving`, in one pass. */
+void table_drop_leaving(struct target_table *table);
+/* Reads the committed files, unless the writer has replaced them all. */
+bool table_load_files(struct target_table *table, const struct target_writer *writer, struct error *err);
+/* Also makes the key index cover every row that the writer has. */
+bool table_load_index(struct target_table *table, const struct target_writer *writer, struct error *err);

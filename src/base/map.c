@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "base/buffer.h"
+
 struct map_node {
     struct map_node *next;
     void *value;
@@ -61,6 +63,30 @@ void *map_put(struct map *map, struct bytes key, void *value)
             memcpy(node->key, key.data, key.size);
         map->count++;
     }
+    return old;
+}
+
+static struct buffer pair_key(const char *first, const char *second)
+{
+    struct buffer key = {0};
+    buffer_append(&key, first, strlen(first) + 1);
+    buffer_puts(&key, second);
+    return key;
+}
+
+void *map_get_pair(const struct map *map, const char *first, const char *second)
+{
+    struct buffer key = pair_key(first, second);
+    void *found = map_get(map, buffer_bytes(&key));
+    buffer_free(&key);
+    return found;
+}
+
+void *map_put_pair(struct map *map, const char *first, const char *second, void *value)
+{
+    struct buffer key = pair_key(first, second);
+    void *old = map_put(map, buffer_bytes(&key), value);
+    buffer_free(&key);
     return old;
 }
 

@@ -11,6 +11,9 @@ struct map {
 void *map_get(const struct map *map, struct bytes key); /* NULL if there is none */
 /* Stores `value`, or removes the key if it is NULL. Returns the value that was there. */
 void *map_put(struct map *map, struct bytes key, void *value);
+/* The same, with two texts as the key. */
+void *map_get_pair(const struct map *map, const char *first, const char *second);
+void *map_put_pair(struct map *map, const char *first, const char *second, void *value);
 /* Leaves the map empty and usable. */
 void map_free(struct map *map);
 

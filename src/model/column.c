@@ -81,6 +81,32 @@ void column_put_empty(struct column *column, enum cell cell)
         column->offsets[at + 1] = column->offsets[at];
 }
 
+bool column_same_cells(const struct column *column, uint32_t a, uint32_t b)
+{
+    if (!column->child)
+        return column->cells[a] == column->cells[b] && bytes_equal(column_bytes(column, a), column_bytes(column, b));
+    const uint32_t *offsets = column->offsets;
+    bool same = column->cells[a] == column->cells[b] && offsets[a + 1] - offsets[a] == offsets[b + 1] - offsets[b];
+    for (uint32_t i = 0; same && i < offsets[a + 1] - offsets[a]; i++)
+        same = column_same_cells(column->child, offsets[a] + i, offsets[b] + i);
+    return same;
+}
+
+void column_repeat_null(struct column *column, uint32_t count)
+{
+    column_reserve(column, count);
+    for (uint32_t i = 0; i < count; i++)
+        column_put_empty(column, CELL_NULL);
+}
+
+void column_repeat_bytes(struct column *column, struct bytes value, uint32_t count)
+{
+    column_reserve(column, count);
+    buffer_reserve(&column->heap, value.size * count);
+    for (uint32_t i = 0; i < count; i++)
+        column_put_bytes(column, value);
+}
+
 /* Counts in the `count` cells that were copied from `from` to the end of `column`. */
 static void take_cells(struct column *column, const struct column *from, uint32_t count)
 {

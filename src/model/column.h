@@ -76,7 +76,19 @@ static inline void column_put_bytes(struct column *column, struct bytes value)
 /* Puts CELL_NULL or CELL_ABSENT. */
 void column_put_empty(struct column *column, enum cell cell);
 
-/* These reserve their own room. Both columns have one type. */
+/* Turns an absent cell into NULL. */
+static inline void column_make_null(struct column *column, uint32_t row)
+{
+    column->cells[row] = CELL_NULL;
+    column->absent_count--;
+    column->null_count++;
+}
+
+bool column_same_cells(const struct column *column, uint32_t a, uint32_t b);
+
+/* These reserve their own room. Where there are two columns, they have one type. */
+void column_repeat_null(struct column *column, uint32_t count);
+void column_repeat_bytes(struct column *column, struct bytes value, uint32_t count);
 void column_append(struct column *column, const struct column *from, uint32_t first, uint32_t count);
 void column_gather(struct column *column, const struct column *from, const uint32_t *rows, uint32_t count);
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
 from harness.checkout import calve_binary
-from harness.postgres_server import PASSWORD, environment_without_libpq_settings
+from harness.postgres_server import environment_without_libpq_settings
+from harness.server import PASSWORD
 from harness.wait import wait_until
 
 KILLED = -signal.SIGKILL
@@ -145,13 +146,32 @@ class Calve:
 
 
 class Task:
-    """Commands on one source and target. `flags` go with every one of them."""
+    """Commands on one target and a source: a URL, or several by name. `flags` go with every one of them."""
 
-    def __init__(self, calve: Calve, source: str, target: Argument, *flags: str) -> None:
+    def __init__(self, calve: Calve, source: str | Mapping[str, str], target: Argument, *flags: str) -> None:
         self.calve = calve
         self.source = source
         self.target = target
         self.flags = list(flags)
+        self._file: Json = {}
+
+    def configure(self, **keys: Any) -> Self:
+        """Gives the task a file with these keys, as `tables=[...]`. Each replaces what an earlier call gave it."""
+        self._file |= keys
+        return self
+
+    def _arguments(self) -> list[Argument]:
+        if isinstance(self.source, str) and not self._file:
+            return [self.source, self.target]
+        urls = {"url": self.source} if isinstance(self.source, str) else {"urls": dict(self.source)}
+        content = self._file | {
+            "source": urls | self._file.get("source", {}),
+            "target": {"url": str(self.target)} | self._file.get("target", {}),
+        }
+        # A file for each run, so that none is rewritten under a process that is about to read it.
+        path = self.calve.folder / f"task{len(self.calve.processes)}.json"
+        path.write_text(json.dumps(content, ensure_ascii=False), encoding="utf-8")
+        return ["-f", path]
 
     def set(self, *assignments: str) -> Self:
         """Adds --set flags, such as "runtime.memory=64MiB"."""
@@ -160,14 +180,14 @@ class Task:
         return self
 
     def run(self, command: str, *flags: str, expect: int | None = 0, **launch: Unpack[Launch]) -> Process:
-        return self.calve.run(command, self.source, self.target, *self.flags, *flags, expect=expect, **launch)
+        return self.calve.run(command, *self._arguments(), *self.flags, *flags, expect=expect, **launch)
 
     def once(self, *flags: str, expect: int | None = 0, **launch: Unpack[Launch]) -> Process:
         return self.run("sync", "--once", *flags, expect=expect, **launch)
 
     def start(self, *flags: str, interval: str = "200ms", **launch: Unpack[Launch]) -> Process:
         """Syncs in the background, with frequent checkpoints."""
-        return self.calve.start("sync", self.source, self.target, "--interval", interval, *self.flags, *flags, **launch)
+        return self.calve.start("sync", *self._arguments(), "--interval", interval, *self.flags, *flags, **launch)
 
     def status(self) -> Json:
         """The task's entry in `calve status --json`; empty before the task has a record."""
@@ -179,7 +199,11 @@ class Task:
 
     def table(self, name: str) -> Json:
         """The status of "schema.table"; empty if the task does not have it."""
-        return next((table for table in self.status().get("tables", []) if table["name"] == name), {})
+        return self.tables().get(name, {})
+
+    def tables(self) -> dict[str, Json]:
+        """The status of each table, by name."""
+        return {table["name"]: table for table in self.status().get("tables", [])}
 
     def wait_for_state(self, name: str, state: str, timeout: float = 60) -> Json:
         def table_in_state() -> Json | None:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from harness.lake import Lake
-from harness.readers import Reader, all_readers
+from harness.readers import PYICEBERG, Reader, all_readers
 from harness.source import Source
 from harness.values import Row, Rows, TableName, Where
 
@@ -38,6 +38,12 @@ def assert_same_rows(expected: Rows, actual: Rows, what: str = "the rows") -> No
         raise AssertionError(
             f"{what}: wanted {len(expected)} rows, got {len(actual)}, of {expected.columns}{missing}{extra}"
         )
+
+
+def assert_holds(lake: Lake, table: TableName, expected: Rows, readers: Sequence[Reader] = (PYICEBERG,)) -> None:
+    """The table has just these columns and rows."""
+    for reader in readers:
+        assert_same_rows(expected, reader.read(lake, table), f"{table} read by {reader}")
 
 
 def _is_ordered(cell: Any) -> bool:

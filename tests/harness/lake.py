@@ -56,6 +56,16 @@ class Lake:
     def types(self, table: TableName) -> dict[str, str]:
         return {field.name: type_name(field.field_type) for field in self.table(table).schema().fields}
 
+    def field_ids(self, table: TableName) -> dict[str, int]:
+        return {field.name: field.field_id for field in self.table(table).schema().fields}
+
+    def key(self, table: TableName) -> set[str]:
+        """The identifier fields."""
+        return self.table(table).schema().identifier_field_names()
+
+    def data_files(self, table: TableName) -> set[str]:
+        return {task.file.file_path for task in self.table(table).scan().plan_files()}
+
     def snapshots(self, table: TableName) -> list[int]:
         """Their ids, oldest first."""
         snapshots = sorted(self.table(table).snapshots(), key=lambda snapshot: snapshot.sequence_number or 0)

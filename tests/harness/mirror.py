@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.calve import Task
-from harness.compare import assert_all_equal, assert_equal
+from harness.calve import Json, Task
+from harness.compare import assert_all_equal, assert_equal, assert_same_rows
 from harness.lake import Lake
 from harness.readers import PYICEBERG
 from harness.source import Source
-from harness.values import Row
+from harness.values import Row, Rows
 
 
 @dataclass
@@ -27,6 +27,18 @@ class Mirror:
     def rows(self, table: str) -> list[Row]:
         """What the lake holds, sorted."""
         return sorted(PYICEBERG.read(self.lake, self.name(table)).rows)
+
+    def read(self, table: str, *columns: str) -> Rows:
+        """These columns of what the lake holds, or by default all."""
+        rows = PYICEBERG.read(self.lake, (self.source.schema, table))
+        return rows.project(columns) if columns else rows
+
+    def assert_holds(self, table: str, columns: str, *rows: Row) -> None:
+        """The lake's table has just these rows, and the columns that `columns` lists with spaces between them."""
+        assert_same_rows(Rows(columns.split(), list(rows)), self.read(table), table)
+
+    def status(self, table: str) -> Json:
+        return self.task.table(self.name(table))
 
     def copies(self) -> dict[str, int]:
         return {table["name"].partition(".")[2]: table["copies"] for table in self.task.status()["tables"]}

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from harness.mysql_oracle import quote_name, read_expected
 from harness.mysql_server import USER, MySqlServer, Session
-from harness.postgres_server import PASSWORD
+from harness.server import PASSWORD
 from harness.source import Expected, Source
 from harness.values import Row, TableName, split_name
 

@@ -3,20 +3,19 @@
 import fcntl
 import hashlib
 import os
-import shutil
 import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import quote
 
 import pymysql
 from pymysql.constants import CLIENT
 
 from harness.checkout import BUILD, Missing
-from harness.postgres_server import PASSWORD, free_port
+from harness.server import PASSWORD, Server, run_program
+from harness.server import make_certificate as make_certificate
 from harness.values import Row
 from harness.wait import wait_until
 
@@ -76,28 +75,17 @@ class Session:
             self.connection.close()
 
 
-def _run(*command: str | Path) -> None:
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
-
-
-def make_certificate(key: Path, certificate: Path) -> None:
-    """A self-signed one for "localhost"."""
-    request = "req -x509 -nodes -days 2 -newkey rsa:2048 -subj /CN=localhost"
-    _run("openssl", *request.split(), "-keyout", key, "-out", certificate)
-
-
-class MySqlServer:
-    """A server on a free loopback port, in a temporary folder. Use it in a `with` statement.
+class MySqlServer(Server):
+    """MySQL or MariaDB.
 
     `name` is "mariadb", or as "mysql8.4" or "mysql8.4-gtid". A setting of None is left out. USER logs in over TCP with
     PASSWORD, and has only the `grants` that calve needs; the harness itself comes in through a socket in the folder.
     With `tls`, `certificate` is a self-signed one for "localhost".
     """
 
+    stop_signal, crash_signal = signal.SIGTERM, signal.SIGKILL
+
     def __init__(self, name: str, settings: Mapping[str, object] | None = None, tls: bool = False) -> None:
-        self.name = name
         self.kind = "mariadb" if name == "mariadb" else "mysql"
         self.is_mariadb = self.kind == "mariadb"
         self.release = name.removeprefix(self.kind).removesuffix("-gtid")
@@ -105,7 +93,7 @@ class MySqlServer:
         self._program = Path("/usr/sbin/mariadbd") if self.is_mariadb else self.programs / "mysqld"
         if not self._program.exists():
             raise Missing(f"{name} is not installed; scripts/test installs it (MySQL, given micromamba or conda)")
-        self.port = free_port()
+        super().__init__(name, self.kind)
         self.settings = {
             **SETTINGS,
             **(MARIADB_SETTINGS if self.is_mariadb else MYSQL_SETTINGS),
@@ -116,28 +104,11 @@ class MySqlServer:
         self.grants = ["select", "lock tables", "replication slave", "replication client"]
         if self.is_mysql_since(8):
             self.grants.append("xa_recover_admin")
-        self.folder = Path(tempfile.mkdtemp(prefix="calve-mysql-"))
-        self.data = self.folder / "data"
-        self.log = self.folder / "log"
         self.socket = self.folder / "socket"
-        self.certificate = self.folder / "server.crt"
         self._tls = tls
-        self._process: subprocess.Popen[bytes] | None = None
 
     def is_mysql_since(self, release: float) -> bool:
         return not self.is_mariadb and float(self.release) >= release
-
-    def __enter__(self) -> Self:
-        try:
-            self._create()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop(crash=True)
-        shutil.rmtree(self.folder)
 
     @staticmethod
     def _arguments(data: Path) -> list[str]:
@@ -146,9 +117,9 @@ class MySqlServer:
     def _initialise(self, data: Path) -> None:
         if self.is_mariadb:
             options = ["--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve"]
-            _run(self.programs / "mariadb-install-db", *self._arguments(data), *options)
+            run_program(self.programs / "mariadb-install-db", *self._arguments(data), *options)
         else:
-            _run(self._program, *self._arguments(data), "--initialize-insecure")
+            run_program(self._program, *self._arguments(data), "--initialize-insecure")
             (data / "auto.cnf").unlink()  # so that each copy draws a UUID of its own
 
     def _template(self) -> Path:
@@ -165,7 +136,7 @@ class MySqlServer:
         return template
 
     def _create(self) -> None:
-        _run("cp", "-r", "--sparse=always", self._template(), self.data)
+        run_program("cp", "-r", "--sparse=always", self._template(), self.data)
         if self._tls:
             key = self.folder / "server.key"
             make_certificate(key, self.certificate)
@@ -174,43 +145,19 @@ class MySqlServer:
         self.create_user(USER, *(f"{grant} on *.*" for grant in self.grants))
 
     def start(self) -> None:
-        """Starts with the present `settings`, and waits until connections are accepted."""
         settings = {**self.settings, "port": self.port, "socket": self.socket, "tmpdir": self.folder}
         options = [f"--{name}={value}" for name, value in settings.items() if value is not None]
-        with self.log.open("ab") as log:
-            self._process = subprocess.Popen(
-                [self._program, *self._arguments(self.data), *options], stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
-        wait_until(self._is_ready, f"{self.name} to start")
+        self._launch([self._program, *self._arguments(self.data), *options])
 
-    @property
-    def is_running(self) -> bool:
-        return self._process is not None and self._process.poll() is None
-
-    def _is_ready(self) -> bool:
-        if not self.is_running:
-            raise RuntimeError(f"{self.name} did not start:\n{self.log.read_text(errors='replace')}")
+    def _accepts_connections(self) -> bool:
         try:
             self.connect().close()
         except pymysql.OperationalError:
             return False
         return True
 
-    def stop(self, crash: bool = False) -> None:
-        """With `crash`, the binary log is not closed, and the next start goes through recovery."""
-        if self._process:
-            self._process.send_signal(signal.SIGKILL if crash else signal.SIGTERM)
-            self._process.wait(timeout=120)
-            self._process = None
-
-    def restart(self, settings: Mapping[str, object] | None = None, crash: bool = False) -> None:
-        self.stop(crash)
-        self.settings |= settings or {}
-        self.start()
-
     def url(self, database: str, user: str = USER, password: str | None = PASSWORD) -> str:
-        login = quote(user, safe="") + ("" if password is None else ":" + quote(password, safe=""))
-        return f"{self.kind}://{login}@127.0.0.1:{self.port}/{quote(database, safe='')}"
+        return self._url(database, user, password)
 
     def connect(self, database: str | None = None, autocommit: bool = True) -> Session:
         return Session(self.socket, database, autocommit)

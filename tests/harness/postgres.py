@@ -8,7 +8,8 @@ import psycopg
 from psycopg import sql
 
 from harness.postgres_oracle import read_expected
-from harness.postgres_server import PASSWORD, PostgresServer
+from harness.postgres_server import PostgresServer
+from harness.server import PASSWORD
 from harness.source import Expected, Source
 from harness.values import Row, TableName, split_name
 from harness.wait import wait_until

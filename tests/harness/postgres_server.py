@@ -2,22 +2,19 @@
 
 import os
 import pwd
-import shutil
 import signal
-import socket
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 from urllib.parse import quote
 
 from harness.checkout import BUILD, Missing
-from harness.wait import wait_until
+from harness.server import PASSWORD as PASSWORD
+from harness.server import Server, make_certificate, run_program
+from harness.server import free_port as free_port
 
 DEBIAN_MAJOR = 15
-# Every role's password. It is distinctive, so that any output can be searched for it.
-PASSWORD = "Xq7sesame"
 
 SETTINGS: Mapping[str, object] = {
     "listen_addresses": "127.0.0.1",
@@ -37,12 +34,6 @@ def programs_of(major: int) -> Path:
     raise Missing(f"PostgreSQL {major} is not installed; scripts/test installs it, given micromamba or conda")
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
 def environment_without_libpq_settings() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith("PG")}
 
@@ -55,12 +46,14 @@ def _server_account() -> dict[str, Any]:
     return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
 
 
-class PostgresServer:
-    """A server on a free loopback port, in a temporary folder. Use it in a `with` statement.
+class PostgresServer(Server):
+    """Over TCP it asks for PASSWORD by SCRAM, unless `hba` gives other rules.
 
-    Over TCP it asks for PASSWORD by SCRAM, unless `hba` gives other rules. The harness itself comes in through a
-    socket in the folder, whatever those rules are. With `tls`, `certificate` is a self-signed one for "localhost".
+    The harness itself comes in through a socket in the folder, whatever those rules are. With `tls`, `certificate` is a
+    self-signed one for "localhost".
     """
+
+    stop_signal, crash_signal = signal.SIGINT, signal.SIGQUIT
 
     def __init__(
         self,
@@ -73,25 +66,8 @@ class PostgresServer:
         self.programs = programs_of(major)
         self.settings = {**SETTINGS, **(settings or {})}
         self.hba = list(hba)
-        self.port = free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix="calve-postgres-"))
-        self.data = self.folder / "data"
-        self.log = self.folder / "log"
-        self.certificate = self.folder / "server.crt"
         self._tls = tls
-        self._process: subprocess.Popen[bytes] | None = None
-
-    def __enter__(self) -> Self:
-        try:
-            self._create()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop(crash=True)
-        shutil.rmtree(self.folder)
+        super().__init__(f"PostgreSQL {major}", "postgres")
 
     def _create(self) -> None:
         if account := _server_account():
@@ -101,17 +77,14 @@ class PostgresServer:
         )
         if self._tls:
             key = self.folder / "server.key"
-            request = "req -x509 -nodes -days 2 -newkey rsa:2048 -subj /CN=localhost"
-            self.run_as_server("openssl", *request.split(), "-keyout", key, "-out", self.certificate)
+            make_certificate(key, self.certificate, cwd=self.folder, **account)
             self.settings |= {"ssl": "on", "ssl_cert_file": self.certificate, "ssl_key_file": key}
         self.start()
         self.psql(f"alter role postgres password '{PASSWORD}'")
 
     def run_as_server(self, *command: str | Path) -> None:
         """Runs a program as the user that owns the server's files."""
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **_server_account())
-        if done.returncode:
-            raise RuntimeError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
+        run_program(*command, cwd=self.folder, **_server_account())
 
     def start(self) -> None:
         """Starts with the present `settings` and `hba`, and waits until connections are accepted."""
@@ -121,43 +94,15 @@ class PostgresServer:
         settings = {**self.settings, "port": self.port, "unix_socket_directories": self.folder}
         # Not on the command line, which would override ALTER SYSTEM.
         (self.data / "postgresql.conf").write_text("".join(f"{name} = '{value}'\n" for name, value in settings.items()))
-        with self.log.open("ab") as log:
-            self._process = subprocess.Popen(
-                [self.programs / "postgres", "-D", self.data],
-                cwd=self.folder,
-                env=environment_without_libpq_settings(),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                **_server_account(),
-            )
-        wait_until(self._is_ready, f"PostgreSQL {self.major} to start")
+        command: list[str | Path] = [self.programs / "postgres", "-D", self.data]
+        self._launch(command, cwd=self.folder, env=environment_without_libpq_settings(), **_server_account())
 
-    @property
-    def is_running(self) -> bool:
-        return self._process is not None and self._process.poll() is None
-
-    def _is_ready(self) -> bool:
-        if not self.is_running:
-            raise RuntimeError(f"PostgreSQL {self.major} did not start:\n{self.log.read_text(errors='replace')}")
+    def _accepts_connections(self) -> bool:
         probe: list[str | Path] = [self.programs / "pg_isready", "-q", "-d", self.admin_dsn()]
         return subprocess.run(probe, env=environment_without_libpq_settings()).returncode == 0
 
-    def stop(self, crash: bool = False) -> None:
-        """With `crash`, there is no shutdown checkpoint, so the next start goes through recovery."""
-        if self._process:
-            self._process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
-            self._process.wait(timeout=120)
-            self._process = None
-
-    def restart(self, settings: Mapping[str, object] | None = None, crash: bool = False) -> None:
-        self.stop(crash)
-        self.settings |= settings or {}
-        self.start()
-
     def url(self, database: str, user: str = "postgres", password: str | None = PASSWORD) -> str:
-        login = quote(user, safe="") + ("" if password is None else ":" + quote(password, safe=""))
-        return f"postgres://{login}@127.0.0.1:{self.port}/{quote(database, safe='')}"
+        return self._url(database, user, password)
 
     def admin_dsn(self, database: str = "postgres") -> str:
         return f"postgres://postgres@{quote(str(self.folder), safe='')}:{self.port}/{quote(database, safe='')}"

@@ -22,8 +22,13 @@ class Expected(Rows):
 
 class Source(ABC):
     kind: str  # "postgresql", "mysql" or "mariadb"
+    name: str  # of the database
     url: str  # for calve, with the password
     schema: str  # where a table with an unqualified name is created
+
+    @property
+    def is_postgres(self) -> bool:
+        return self.kind == "postgresql"
 
     @abstractmethod
     def connect(self, autocommit: bool = False) -> Any:
@@ -43,6 +48,26 @@ class Source(ABC):
     @abstractmethod
     def expected(self, table: TableName) -> Expected:
         """Reads the table as it is now, without calve."""
+
+    def each(self, *statements: str) -> None:
+        """Commits them one by one."""
+        for statement in statements:
+            self.execute(statement)
+
+    def quote(self, name: str) -> str:
+        mark = '"' if self.is_postgres else "`"
+        return mark + name.replace(mark, mark * 2) + mark
+
+    def retype(self, table: str, column: str, type_name: str) -> str:
+        """The statement that gives a column another type."""
+        if self.is_postgres:
+            return f"alter table {table} alter {column} type {type_name} using {column}::{type_name}"
+        return f"alter table {table} modify {column} {type_name}"
+
+    def keyless(self, table: str, columns: str) -> str:
+        """The statements that create a table whose log has whole old rows, as one without a key needs."""
+        identity = f"; alter table {table} replica identity full" if self.is_postgres else ""
+        return f"create table {table} ({columns}){identity}"
 
     def value(self, statement: str, parameters: Sequence[Any] | None = None) -> Any:
         """The one value that a query gives."""

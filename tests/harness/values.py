@@ -75,6 +75,15 @@ class Rows:
         indexes = [self.columns.index(name) for name in columns]
         return Rows(list(columns), [tuple(row[index] for index in indexes) for row in self.rows])
 
+    def with_column(self, name: str, cell: Any) -> "Rows":
+        return Rows([*self.columns, name], [(*row, cell) for row in self.rows])
+
+    def renamed(self, **new_names: str) -> "Rows":
+        return Rows([new_names.get(name, name) for name in self.columns], self.rows)
+
+    def records(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
     def filter(self, column: str, keep: Callable[[Any], bool]) -> "Rows":
         index = self.columns.index(column)
         return Rows(self.columns, [row for row in self.rows if keep(row[index])])

@@ -29,12 +29,12 @@ def pytest_configure():
         del os.environ[name]
 
 
-def mysql_parameters(*wanted, without=None, since=0, slow=False):
+def mysql_parameters(*wanted, without=None, since=0, slow=False, usual=USUAL_MYSQLS):
     """The servers whose names hold a wanted text. `since` leaves out older MySQL, but never MariaDB.
 
-    `slow` leaves all of them to --all, or those whose names hold that text.
+    `slow` leaves all of them to --all, or those whose names hold that text. So are those that `usual` lacks.
     """
-    usual = [name for name in USUAL_MYSQLS if not slow or (slow is not True and slow not in name)]
+    usual = [name for name in usual if not slow or (slow is not True and slow not in name)]
     return [
         pytest.param(name, marks=[] if name in usual else [pytest.mark.slow])
         for name in ALL_MYSQLS
@@ -47,6 +47,8 @@ def mysql_parameters(*wanted, without=None, since=0, slow=False):
 def pytest_generate_tests(metafunc):
     """`major` is a number for PostgreSQL, and otherwise the name of a MySqlServer."""
     marker = metafunc.definition.get_closest_marker
+    if marker("major") and not marker("every_major"):
+        return
     if mysql := marker("mysql"):
         metafunc.parametrize("major", mysql_parameters(*mysql.args, **mysql.kwargs))
     elif marker("every_major") or marker("every_source"):

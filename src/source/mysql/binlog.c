@@ -40,7 +40,8 @@ struct binlog *binlog_create(const struct binlog_origin *origin, const struct lo
 {
     struct binlog *binlog = memory_zeroed(1, sizeof *binlog);
     bool rewinds = log_point_is_set(&from->rewind);
-    binlog->tables = (struct followed_set){origin->dialect, origin->folds_names, &binlog->point};
+    binlog->tables =
+        (struct followed_set){origin->dialect, origin->database, origin->loader, &binlog->point, &binlog->hold};
     binlog->transactions.changes.set = &binlog->tables;
     binlog->point = log_point_copy(rewinds ? &from->rewind : &from->end);
     text_replace(&binlog->point.server, origin->server);

@@ -11,7 +11,8 @@ struct binlog;
 struct binlog_origin {
     struct dialect dialect;
     const char *server;
-    bool folds_names;
+    const char *database;
+    struct charset_loader loader;
     bool uses_gtids;
     const struct gtid_set *purged; /* NULL, or the GTIDs that no file of the log tells of */
     /* 0 if the server starts at the file and offset. Else it skips by GTID, and surely has by this place. */

@@ -113,11 +113,6 @@ struct descent {
     reach_list *reaches;
 };
 
-static bool same_table(struct table_name a, struct table_name b)
-{
-    return text_equal(a.space, b.space) && text_equal(a.name, b.name);
-}
-
 /* Notes each table below `link` whose rows decide how the cascade goes on towards the dependent one. */
 static void descend(struct descent *self, const struct link *link, bool updates)
 {
@@ -128,7 +123,8 @@ static void descend(struct descent *self, const struct link *link, bool updates)
     self->passed[link - links] |= 1 + updates;
     updates = updates || link->on_delete == REFERENCE_SET_NULL;
     for (const struct link *next = links; next < links + table->state.link_count; next++) {
-        if (!same_table(next->parent, link->child) || !action_of(next, updates) || (updates && !link_feeds(link, next)))
+        if (!table_name_equal(next->parent, link->child) || !action_of(next, updates) ||
+            (updates && !link_feeds(link, next)))
             continue;
         const struct watched *middle =
             followed_find(self->set, bytes_of_text(link->child.space), bytes_of_text(link->child.name));

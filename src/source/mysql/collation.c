@@ -69,19 +69,33 @@ static bool is_one_of(const char *words, const char *word)
     return words_find(words, bytes_of_text(word)).size;
 }
 
+static const char *rules_of(const char *charset, const char *name)
+{
+    return text_starts_with(name, charset) && name[strlen(charset)] == '_' ? name + strlen(charset) + 1 : "";
+}
+
+static bool is_weighed(const char *charset, const char *name)
+{
+    return is_one_of(WEIGHED, rules_of(charset, name)) || text_equal(name, "latin1_swedish_ci");
+}
+
+bool collation_can_load(const char *charset, const char *name)
+{
+    return is_one_of(CHARSETS, charset) && !collation_named(name) &&
+           (is_weighed(charset, name) ||
+            is_one_of(CASELESS_IF_PLAIN "|" BYTEWISE "|" BYTEWISE_IF_PLAIN, rules_of(charset, name)));
+}
+
 bool collation_load(struct my *my, const char *charset, const char *name, struct error *err)
 {
-    const char *rules =
-        text_starts_with(name, charset) && name[strlen(charset)] == '_' ? name + strlen(charset) + 1 : "";
-    bool weighed = is_one_of(WEIGHED, rules) || text_equal(name, "latin1_swedish_ci");
+    if (!collation_can_load(charset, name))
+        return true;
+    const char *rules = rules_of(charset, name);
     bool folds_case = is_one_of(CASELESS_IF_PLAIN, rules);
     bool plain_only = folds_case || is_one_of(BYTEWISE_IF_PLAIN, rules);
-    if (!is_one_of(CHARSETS, charset) || !(weighed || plain_only || is_one_of(BYTEWISE, rules)) ||
-        collation_named(name))
-        return true;
     struct collation *collation = memory_alloc(sizeof *collation);
     *collation = (struct collation){!strstr(rules, "0900") && !strstr(rules, "nopad"), plain_only, folds_case};
-    bool ok = !weighed || load_weights(my, charset, name, collation, err);
+    bool ok = !is_weighed(charset, name) || load_weights(my, charset, name, collation, err);
 
     pthread_mutex_lock(&lock);
     bool kept = ok && !map_get(&loaded, bytes_of_text(name));

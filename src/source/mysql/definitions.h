@@ -1,7 +1,8 @@
-/* What a logged statement means for the followed tables. A description holds until a statement that may change it. */
+/* What a logged statement means for the followed tables. */
 #pragma once
 
 #include "source/mysql/followed.h"
 #include "source/mysql/log_event.h"
 
-void definitions_apply(struct followed_set *set, const struct log_query *query);
+/* May respell the names in the query's clauses. */
+void definitions_apply(struct followed_set *set, struct log_query *query);

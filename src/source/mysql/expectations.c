@@ -1,5 +1,7 @@
 #include "source/mysql/expectations.h"
 
+#include "source/mysql/evolution.h"
+
 void expectations_add(struct expectations *self, uint64_t tag, const struct schema *known, const struct schema *now,
                       const char *by)
 {
@@ -27,12 +29,12 @@ void expectations_free(struct expectations *self)
     free(self->queue.items);
 }
 
+/* An answer that changes nothing has the engine look again. */
 static void answer(struct followed_set *set, struct followed *table, const struct schema *now)
 {
-    if (now)
-        followed_end(set, table, EVENT_STALE, text_copy("its definition changed"));
-    else
-        followed_end(set, table, EVENT_DROP, NULL);
+    if (table->named_in_vain && !(now && my_state_alike(table->schema, now)))
+        now = table->schema;
+    followed_evolve(set, table, now ? evolution_by_catalog(table->schema, now) : (struct event){EVENT_DROP});
 }
 
 bool expectations_answer(struct expectations *self, struct followed_set *set, const struct log_point *here)

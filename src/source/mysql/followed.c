@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "source/mysql/collation.h"
+
 static struct bytes key_of(struct followed_set *set, struct bytes space, struct bytes name)
 {
     struct buffer *key = &set->key;
@@ -9,7 +11,7 @@ static struct bytes key_of(struct followed_set *set, struct bytes space, struct 
     buffer_append(key, space.data, space.size);
     buffer_u8(key, 0);
     buffer_append(key, name.data, name.size);
-    for (size_t i = 0; set->folds_names && i < key->size; i++)
+    for (size_t i = 0; set->server.folds_names && i < key->size; i++)
         key->data[i] = (uint8_t)tolower(key->data[i]);
     return buffer_bytes(key);
 }
@@ -25,6 +27,8 @@ static struct watched *watch(struct followed_set *set, const char *space, const 
     struct watched *watched = followed_find(set, bytes_of_text(space), bytes_of_text(name));
     if (!watched) {
         watched = memory_zeroed(1, sizeof *watched);
+        watched->space = text_copy(space);
+        watched->name = text_copy(name);
         map_put(&set->by_name, buffer_bytes(&set->key), watched);
         ARRAY_PUSH(set->watched, watched);
     }
@@ -105,28 +109,40 @@ void followed_end(struct followed_set *set, struct followed *table, enum event_k
     drop(set, table);
 }
 
-void followed_add(struct followed_set *set, const struct schema *schema, const struct follow *how)
+static bool lacks_charsets(const struct table_state *state, bool or_collations)
 {
-    const struct watched *namesake = followed_find(set, bytes_of_text(schema->space), bytes_of_text(schema->name));
-    if (namesake && namesake->followed && !namesake->followed->dropped)
-        followed_end(set, namesake->followed, EVENT_STALE, text_copy("another table has taken its name"));
+    bool lacks = false;
+    for (size_t i = 0; i < state->table->columns.count; i++)
+        lacks |= !state->columns[i].charset;
+    for (const struct link *link = state->links; link < state->links + state->link_count; link++)
+        for (const struct native *native = link->natives; native < link->natives + link->count; native++)
+            lacks |= !native->charset || (or_collations && collation_can_load(native->charset_name, native->collation));
+    return lacks;
+}
+
+static bool read_state(const struct followed_set *set, struct followed *table)
+{
+    struct error ignored;
+    if (!my_state_parse(table->schema, &table->state, &ignored))
+        return false;
+    if (!lacks_charsets(&table->state, true) || !set->loader.load)
+        return !lacks_charsets(&table->state, false);
+    set->loader.load(set->loader.self, &table->state);
+    my_state_free(&table->state);
+    return my_state_parse(table->schema, &table->state, &ignored) && !lacks_charsets(&table->state, false);
+}
+
+/* Returns NULL, after reporting it as stale, if its description cannot be used. */
+static struct followed *add(struct followed_set *set, struct followed start)
+{
     struct followed *table = memory_alloc(sizeof *table);
-    *table = (struct followed){.schema = schema_retain(schema),
-                               .tag = how->tag,
-                               .old_rows = how->old_rows,
-                               .first_serial = set->transaction.serial + 1};
-    map_put(&set->by_tag, MAP_KEY(table->tag), table);
+    const struct schema *schema = schema_retain(start.schema);
+    *table = start;
     ARRAY_PUSH(set->tables, table);
-    struct log_position position;
-    struct error err;
-    bool ok = log_position_parse(how->after, &position) && my_state_parse(schema, &table->state, &err);
-    /* An idle table's mark can be from before two failovers, and its offset mean something else by now. */
-    if (!position.end.has_gtids || !set->point->has_gtids || !gtid_set_covers(&set->point->gtids, &position.end.gtids))
-        table->after = log_point_copy(&position.end);
-    log_position_free(&position);
-    if (!ok) {
-        followed_end(set, table, EVENT_STALE, text_copy("its stored description or position cannot be used"));
-        return;
+    map_put(&set->by_tag, MAP_KEY(table->tag), table);
+    if (!read_state(set, table)) {
+        followed_end(set, table, EVENT_STALE, text_copy("its stored description cannot be used"));
+        return NULL;
     }
     table->transactional = my_state_is_transactional(&table->state);
     for (uint32_t i = 0; i < schema->field_count; i++)
@@ -137,6 +153,41 @@ void followed_add(struct followed_set *set, const struct schema *schema, const s
         struct watched *parent = watch(set, link->parent.space, link->parent.name);
         ARRAY_PUSH(parent->dependents, (struct dependent){table, link});
     }
+    return table;
+}
+
+void followed_add(struct followed_set *set, const struct schema *schema, const struct follow *how)
+{
+    const struct watched *namesake = followed_find(set, bytes_of_text(schema->space), bytes_of_text(schema->name));
+    if (namesake && namesake->followed && !namesake->followed->dropped)
+        followed_end(set, namesake->followed, EVENT_STALE, text_copy("another table has taken its name"));
+    struct followed *table = add(set, (struct followed){schema, .tag = how->tag, .old_rows = how->old_rows,
+                                                        .first_serial = set->transaction.serial + 1});
+    struct log_position position;
+    if (!log_position_parse(how->after, &position) && table)
+        followed_end(set, table, EVENT_STALE, text_copy("its stored position cannot be used"));
+    /* An idle table's mark can be from before two failovers, and its offset mean something else by now. */
+    if (table && (!position.end.has_gtids || !set->point->has_gtids ||
+                  !gtid_set_covers(&set->point->gtids, &position.end.gtids)))
+        table->after = log_point_copy(&position.end);
+    log_position_free(&position);
+}
+
+void followed_evolve(struct followed_set *set, struct followed *table, struct event event)
+{
+    if (event.kind != EVENT_SCHEMA) {
+        followed_end(set, table, event.kind, event.text);
+        return;
+    }
+    followed_flush(set, table);
+    drop(set, table);
+    struct followed *next =
+        add(set, (struct followed){event.schema, .tag = table->tag, .old_rows = table->old_rows,
+                                   .after = log_point_copy(&table->after), .first_serial = table->first_serial});
+    if (next)
+        followed_post(set, next, event);
+    else
+        event_free(&event);
 }
 
 void followed_set_free(struct followed_set *set)
@@ -147,6 +198,8 @@ void followed_set_free(struct followed_set *set)
         destroy(set, set->tables.items[i]);
     for (size_t i = 0; i < set->watched.count; i++) {
         struct watched *watched = set->watched.items[i];
+        free(watched->space);
+        free(watched->name);
         free(watched->dependents.items);
         free(watched->map.columns.items);
         buffer_free(&watched->description);

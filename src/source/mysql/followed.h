@@ -27,6 +27,8 @@ struct followed {
     uint64_t first_serial, last_serial; /* the first transaction that may change it, and the last that did */
     bool transactional, has_doubtful_labels;
     bool dropped;
+    bool concerned;     /* within one statement */
+    bool named_in_vain; /* by a statement that changed nothing, but may have hidden it from the catalog for a moment */
 
     struct batch *batch; /* NULL if no row waits */
     size_t batch_bytes;
@@ -43,19 +45,29 @@ struct dependent {
 
 /* What is known under one table name. It lasts as long as the set. */
 struct watched {
+    char *space, *name;
     struct followed *followed; /* or NULL */
     ARRAY(struct dependent) dependents;
     struct buffer description; /* the last table map that `map` was made of and matched against */
     struct table_map map;
 };
 
-/* Set the first three members and zero the rest to start. */
+/* Makes the character sets and collations of a table known. One that fails must end the stream. */
+struct charset_loader {
+    void (*load)(void *self, const struct table_state *state);
+    void *self;
+};
+
+/* Set the first five members and zero the rest to start. */
 struct followed_set {
     struct dialect server;
-    bool folds_names;
-    const struct log_point *point; /* where the stream is: before the transaction, if there is one */
+    const char *database; /* the only one that is listed, or NULL */
+    struct charset_loader loader;
+    const struct log_point *point;     /* where the stream is: before the transaction, if there is one */
+    const struct log_point *described; /* unless unset, tables are described as they will be there */
 
     struct transaction transaction;
+    bool catalog_changed; /* may have, since whoever reads this last cleared it */
     ARRAY(struct followed *) tables;
     ARRAY(struct watched *) watched;
     struct map by_name, by_tag;
@@ -81,6 +93,8 @@ bool followed_is_live(struct followed_set *set, struct followed *table);
 void followed_give_up(struct followed_set *set, struct followed *table, const char *format, ...) PRINTF_LIKE(3, 4);
 /* Gives a table its last event, live or not: EVENT_DROP, or EVENT_STALE with a reason that it takes over. */
 void followed_end(struct followed_set *set, struct followed *table, enum event_kind kind, char *reason);
+/* Takes over an EVENT_SCHEMA, EVENT_DROP or EVENT_STALE for the table, which another replaces under its tag or none. */
+void followed_evolve(struct followed_set *set, struct followed *table, struct event event);
 void followed_give_up_all(struct followed_set *set, const char *reason);
 void followed_sweep(struct followed_set *set);
 

@@ -159,6 +159,8 @@ struct bytes lexer_value(const struct lexer *lexer, struct arena *arena)
     for (size_t i = 0; i < text.size; i++) {
         bool escape = text.data[i] == '\\' && has_escapes(lexer);
         i += escape || (lexer->token.quote && text.data[i] == lexer->token.quote);
+        if (escape && (text.data[i] == '%' || text.data[i] == '_')) /* these keep their backslash */
+            value[size++] = '\\';
         const char *letter = escape ? memchr(letters, text.data[i], sizeof letters - 1) : NULL;
         value[size++] = letter ? (uint8_t)meanings[letter - letters] : text.data[i];
     }
@@ -172,6 +174,14 @@ const char *lexer_take_name(struct lexer *lexer, struct arena *arena)
     const char *name = (const char *)lexer_value(lexer, arena).data;
     lexer_advance(lexer);
     return name;
+}
+
+const char *lexer_take_digits(struct lexer *lexer, struct arena *arena)
+{
+    for (size_t i = 0; i < lexer->token.text.size; i++)
+        if (!isdigit(lexer->token.text.data[i]))
+            return NULL;
+    return lexer->token.kind == TOKEN_WORD ? lexer_take_name(lexer, arena) : NULL;
 }
 
 void lexer_skip(struct lexer *lexer)

@@ -1,13 +1,7 @@
 /* Cuts SQL in UTF-8 into tokens, as the server that logged it did. */
 #pragma once
 
-#include "base/arena.h"
-
-struct dialect {
-    bool mariadb;
-    unsigned version; /* decides which version comments ran */
-    bool ansi_quotes, no_backslash_escapes;
-};
+#include "source/mysql/dialect.h"
 
 enum token_kind {
     TOKEN_END,
@@ -43,6 +37,8 @@ bool lexer_accept(struct lexer *lexer, const char *phrase);
 bool lexer_accept_sign(struct lexer *lexer, char sign);
 /* NULL if the current token is no name or string. */
 const char *lexer_take_name(struct lexer *lexer, struct arena *arena);
+/* NULL unless the current token is all digits. */
+const char *lexer_take_digits(struct lexer *lexer, struct arena *arena);
 /* The current token's unescaped bytes, with a zero byte after them. */
 struct bytes lexer_value(const struct lexer *lexer, struct arena *arena);
 /* Moves past one token, or past a whole group in parentheses. */

@@ -1,17 +1,16 @@
 #include "source/mysql/links.h"
 
-#include "source/mysql/collation.h"
-
 /* A foreign key, with those of its actions that matter so far. */
 struct found {
-    const struct catalog_table *child, *parent;
+    const struct catalog_table *child;
+    struct catalog_table *parent;
     const struct foreign_key *key;
     enum reference_action on_delete, on_update;
 };
 
 struct search {
-    struct my *my;
     struct catalog *catalog;
+    struct table_supply supply;
     ARRAY(struct found) found;
 };
 
@@ -41,10 +40,8 @@ static bool note(struct search *self, struct found link)
 }
 
 /* `below` is the link that leads from `table` towards the captured one, or NULL if that is `table`. */
-static bool climb(struct search *self, struct catalog_table *table, const struct found *below, struct error *err)
+static bool climb(struct search *self, const struct catalog_table *table, const struct found *below, struct error *err)
 {
-    if (!my_catalog_read_foreign_keys(self->my, self->catalog, table, err))
-        return false;
     for (size_t i = 0; i < table->foreign_keys.count; i++) {
         const struct foreign_key *key = &table->foreign_keys.items[i];
         bool deletes_matter = !below || below->on_delete;
@@ -57,66 +54,73 @@ static bool climb(struct search *self, struct catalog_table *table, const struct
             link.on_update = key->on_update;
         if (!link.on_delete && !link.on_update)
             continue;
-        struct catalog_table *parent;
-        if (!my_catalog_need(self->my, key->parent, self->catalog, &parent, err))
+        if (self->supply.add && !self->supply.add(self->supply.self, self->catalog, key->parent, err))
             return false;
-        link.parent = parent;
-        if (note(self, link) && parent && !climb(self, parent, &link, err))
+        struct catalog_table *parent = my_catalog_find(self->catalog, key->parent);
+        link.parent = parent && parent->columns.count ? parent : NULL;
+        if (note(self, link) && link.parent && !climb(self, parent, &link, err))
             return false;
     }
     return true;
 }
 
-static bool add_columns(struct my *my, const struct found *link, json_t *pairs, struct error *err)
+static void add_columns(const struct found *found, struct arena *arena, struct link *link)
 {
-    const struct foreign_key *key = link->key;
-    const struct catalog_table *parent = link->parent;
-    for (size_t i = 0; parent && !parent->hides_columns && i < MIN(key->columns.count, key->referenced.count); i++) {
-        uint32_t own = my_catalog_column(link->child, key->columns.items[i]);
-        uint32_t referenced = my_catalog_column(parent, key->referenced.items[i]);
-        if (own == link->child->columns.count || referenced == parent->columns.count)
-            return json_array_clear(pairs) == 0;
-        const struct catalog_column *column = &parent->columns.items[referenced];
-        if (!charset_load(my, column->charset, err) || !collation_load(my, column->charset, column->collation, err))
-            return false;
-        json_array_append_new(pairs, json_pack("[iio]", (int)own, (int)referenced,
-                                               native_to_json(column->name, column->declared, column->charset,
-                                                              column->collation, *column->expression)));
+    const struct foreign_key *key = found->key;
+    uint32_t count = (uint32_t)MIN(key->columns.count, key->referenced.count);
+    link->columns = arena_alloc(arena, count, sizeof *link->columns);
+    link->referenced = arena_alloc(arena, count, sizeof *link->referenced);
+    link->natives = arena_alloc(arena, count, sizeof *link->natives);
+    for (uint32_t i = 0; i < count; i++) {
+        link->columns[i] = my_catalog_column(found->child, key->columns.items[i]);
+        link->referenced[i] = my_catalog_column(found->parent, key->referenced.items[i]);
+        if (link->columns[i] == found->child->columns.count || link->referenced[i] == found->parent->columns.count)
+            return;
+        link->natives[i] = native_of(&found->parent->columns.items[link->referenced[i]], arena);
     }
-    return true;
+    link->count = count;
 }
 
 static bool derives_columns(const struct found *link)
 {
     const struct catalog_table *child = link->child;
     for (size_t i = 0; i < child->columns.count; i++)
-        for (size_t k = 0; k < link->key->columns.count; k++)
-            if (strcasestr(child->columns.items[i].expression, link->key->columns.items[k]))
+        for (size_t k = 0; *child->columns.items[i].expression && k < link->key->columns.count; k++)
+            if (statement_mentions(bytes_of_text(child->columns.items[i].expression), link->key->columns.items[k]))
                 return true;
     return child->versioned;
 }
 
-static json_t *link_to_json(const struct found *link, json_t *pairs)
+bool links_find(struct catalog *catalog, const struct catalog_table *table, struct table_supply supply,
+                struct arena *arena, link_list *links, struct error *err)
 {
-    struct table_name child = link->child->name;
-    struct table_name parent = link->parent ? link->parent->name : link->key->parent;
-    return json_pack("{ss ss ss ss si si sb sb so}", "child_space", child.space, "child", child.name, "parent_space",
-                     parent.space, "parent", parent.name, "on_delete", (int)link->on_delete, "on_update",
-                     (int)link->on_update, "derives", derives_columns(link), "parent_versioned",
-                     link->parent && link->parent->versioned, "columns", pairs);
-}
-
-bool links_find(struct my *my, struct catalog *catalog, struct catalog_table *table, json_t *links, struct error *err)
-{
-    struct search search = {my, catalog};
+    struct search search = {catalog, supply};
     bool ok = climb(&search, table, NULL, err);
+    *links = (link_list){0};
     for (size_t i = 0; ok && i < search.found.count; i++) {
-        const struct found *link = &search.found.items[i];
-        json_t *pairs = json_array();
+        const struct found *found = &search.found.items[i];
+        struct catalog_table *parent = found->parent;
+        struct link link = {found->child->name,
+                            parent ? parent->name : found->key->parent,
+                            parent,
+                            found->on_delete,
+                            found->on_update,
+                            .derives = derives_columns(found),
+                            .parent_versioned = parent && parent->versioned};
         /* Deleting from a table that keeps its history is logged as an update, so its columns tell too little. */
-        ok = (link->parent && link->parent->versioned) || add_columns(my, link, pairs, err);
-        json_array_append_new(links, link_to_json(link, pairs));
+        if (parent && !parent->versioned && !parent->hides_columns)
+            add_columns(found, arena, &link);
+        ARENA_PUSH(arena, *links, link);
     }
     free(search.found.items);
     return ok;
+}
+
+bool link_feeds(const struct link *link, const struct link *next)
+{
+    for (uint32_t i = 0; i < link->count; i++)
+        for (uint32_t k = 0; k < next->count; k++)
+            if (link->columns[i] == next->referenced[k])
+                return true;
+    return !link->count || !next->count || link->derives;
 }

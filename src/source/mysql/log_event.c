@@ -1,9 +1,18 @@
 #include "source/mysql/log_event.h"
 
+#include "base/utf8.h"
 #include "source/mysql/inflate.h"
 
+#define REAL_AS_FLOAT 0x1
 #define ANSI_QUOTES 0x4
 #define NO_BACKSLASH_ESCAPES 0x100000
+#define STRICT_MODES 0x600000
+/* ORACLE, MAXDB and PAD_CHAR_TO_FULL_LENGTH, and then MariaDB's EMPTY_STRING_IS_NULL. */
+#define ODD_MODES 0x80001200
+#define ODD_MARIADB_MODE (UINT64_C(1) << 32)
+#define MARIADB_EXPLICIT_TIMESTAMPS (1U << 24)
+/* MariaDB can log an ALTER TABLE when it starts, and again when it commits or rolls back. */
+#define STARTS_OR_UNDOES_ALTER 0x0A
 #define TOO_MANY_SPACES 254
 #define LOAD_HEADER_SIZE 13
 
@@ -20,11 +29,20 @@ enum variable {
     VARIABLE_DATA_WRITTEN,
     VARIABLE_INVOKER,
     VARIABLE_UPDATED_SPACES,
+    VARIABLE_MICROSECONDS,
+    VARIABLE_EXPLICIT_TIMESTAMPS = 16,
+    /* MariaDB's. */
+    VARIABLE_NOW = 128,
+    VARIABLE_XID,
+    VARIABLE_ALTER_PHASE,
 };
 
 struct variables {
     uint64_t sql_mode;
-    unsigned collation;
+    uint32_t flags;
+    unsigned client_collation, connection_collation;
+    uint8_t alter_phase;
+    bool explicit_timestamps;
     struct cursor spaces; /* a count and names */
 };
 
@@ -33,33 +51,63 @@ bool log_event_malformed(const struct log_event *event, struct error *err)
     return error_set(err, ERROR_LOG_LOST, "an event of type %u is malformed", event->type);
 }
 
+static void skip_spaces(struct cursor *in)
+{
+    for (uint8_t count = cursor_u8(in); count && count != TOO_MANY_SPACES; count--)
+        cursor_text(in);
+}
+
 /* Those that we need come first, and one that we do not know has no length to skip it by. */
 static struct variables read_variables(struct cursor in)
 {
-    static const uint8_t sizes[] = {
-        [VARIABLE_FLAGS] = 4,          [VARIABLE_AUTO_INCREMENT] = 4,
-        [VARIABLE_LOCALE] = 2,         [VARIABLE_DATABASE_CHARSET] = 2,
-        [VARIABLE_UPDATED_TABLES] = 8, [VARIABLE_DATA_WRITTEN] = 4,
+    static const uint8_t sizes[UINT8_MAX + 1] = {
+        [VARIABLE_AUTO_INCREMENT] = 4,
+        [VARIABLE_LOCALE] = 2,
+        [VARIABLE_DATABASE_CHARSET] = 2,
+        [VARIABLE_UPDATED_TABLES] = 8,
+        [VARIABLE_DATA_WRITTEN] = 4,
+        [VARIABLE_MICROSECONDS] = 3,
+        [VARIABLE_NOW] = 3,
+        [VARIABLE_XID] = 8,
     };
     struct variables variables = {.spaces = cursor_over(bytes_of("", 0))};
     while (cursor_left(&in)) {
         uint8_t code = cursor_u8(&in);
-        if (code == VARIABLE_SQL_MODE) {
+        if (code == VARIABLE_FLAGS) {
+            variables.flags = cursor_le32(&in);
+        } else if (code == VARIABLE_SQL_MODE) {
             variables.sql_mode = cursor_le64(&in);
         } else if (code == VARIABLE_CHARSETS) {
-            variables.collation = (uint16_t)my_read_fixed(&in, 6);
+            variables.client_collation = (unsigned)my_read_fixed(&in, 2);
+            variables.connection_collation = (uint16_t)cursor_le32(&in); /* and the server's */
         } else if (code == VARIABLE_TIME_ZONE || code == VARIABLE_CATALOG || code == VARIABLE_INVOKER) {
             for (int texts = code == VARIABLE_INVOKER ? 2 : 1; texts--;)
                 cursor_bytes(&in, cursor_u8(&in));
-        } else if (code < COUNT_OF(sizes) && sizes[code]) {
+        } else if (code == VARIABLE_UPDATED_SPACES) {
+            variables.spaces = in;
+            skip_spaces(&in);
+        } else if (sizes[code]) {
             cursor_bytes(&in, sizes[code]);
         } else {
-            if (code == VARIABLE_UPDATED_SPACES)
-                variables.spaces = in;
+            variables.explicit_timestamps = code == VARIABLE_EXPLICIT_TIMESTAMPS && cursor_u8(&in);
+            variables.alter_phase = code == VARIABLE_ALTER_PHASE ? cursor_u8(&in) : 0;
             break;
         }
     }
     return variables;
+}
+
+static struct dialect dialect_of(struct dialect server, const struct variables *variables)
+{
+    uint64_t mode = variables->sql_mode;
+    server.ansi_quotes = mode & ANSI_QUOTES;
+    server.no_backslash_escapes = mode & NO_BACKSLASH_ESCAPES;
+    server.real_as_float = mode & REAL_AS_FLOAT;
+    server.strict = mode & STRICT_MODES;
+    server.odd_types = mode & (ODD_MODES | (server.mariadb ? ODD_MARIADB_MODE : 0));
+    server.explicit_timestamps =
+        server.mariadb ? variables->flags & MARIADB_EXPLICIT_TIMESTAMPS : variables->explicit_timestamps;
+    return server;
 }
 
 static bool is_utf8(unsigned collation)
@@ -84,7 +132,8 @@ bool log_query_read(struct log_event *event, struct dialect server, struct log_q
     struct cursor *in = &event->body;
     cursor_le64(in); /* the thread, and how long it took */
     size_t space_size = cursor_u8(in);
-    query->doubtful = my_read_fixed(in, 2) || event->flags & LOG_USES_TEMPORARY_TABLES;
+    query->failed = my_read_fixed(in, 2);
+    query->may_be_temporary = event->flags & LOG_USES_TEMPORARY_TABLES;
     size_t variables_size = my_read_fixed(in, 2);
     cursor_bytes(in, event->type == LOG_EXECUTE_LOAD ? LOAD_HEADER_SIZE : 0);
     struct variables variables = read_variables(cursor_over(cursor_bytes(in, variables_size)));
@@ -96,10 +145,13 @@ bool log_query_read(struct log_event *event, struct dialect server, struct log_q
     if (event->type == LOG_COMPRESSED_QUERY)
         query->text = buffer_bytes(&query->inflated);
 
-    server.ansi_quotes = variables.sql_mode & ANSI_QUOTES;
-    server.no_backslash_escapes = variables.sql_mode & NO_BACKSLASH_ESCAPES;
-    statement_parse(query->text, space, server, &query->statement);
-    query->foreign = !is_utf8(variables.collation) && !is_ascii(query->text);
+    statement_parse(query->text, space, dialect_of(server, &variables), &query->statement);
+    if (variables.alter_phase & STARTS_OR_UNDOES_ALTER)
+        query->statement.kind = STATEMENT_HARMLESS;
+    query->foreign =
+        !is_ascii(query->text) && (!is_utf8(variables.client_collation) || !is_utf8(variables.connection_collation) ||
+                                   utf8_valid_prefix(query->text) < query->text.size);
+    query->foreign |= utf8_valid_prefix(bytes_of_text(space)) < space_size;
     uint8_t spaces = cursor_u8(&variables.spaces);
     query->every_space = spaces == TOO_MANY_SPACES || server.mariadb;
     while (query->statement.kind == STATEMENT_WRITE && !query->every_space && spaces--)

@@ -100,9 +100,10 @@ bool log_event_malformed(const struct log_event *event, struct error *err);
 struct log_query {
     struct statement statement;
     struct bytes text;
-    bool foreign;     /* in a character set whose names, or even quotes, we may misread */
-    bool doubtful;    /* it failed halfway, or a temporary table may hide a real one */
-    bool every_space; /* the event does not list the databases that it wrote to */
+    bool foreign;          /* in a character set whose names, or even quotes, we may misread */
+    bool failed;           /* halfway */
+    bool may_be_temporary; /* the session has such tables, and one may hide a real one */
+    bool every_space;      /* the event does not list the databases that it wrote to */
     struct buffer inflated;
 };
 

@@ -72,7 +72,7 @@ const struct source_driver mysql_source = {
     .close = my_session_close,
     .identify = my_session_identify,
     .check = my_check_source,
-    .tables = my_describe_tables,
+    .tables = my_listing_tables,
 
     .admit = my_check_admit,
     .enlist = my_session_enlist,

@@ -9,7 +9,7 @@ static const struct family {
     enum native_kind kind;
     enum my_type logged;
     enum type_kind type;
-    uint32_t size;
+    uint32_t size, length;
 } families[] = {
     {"tinyint", NATIVE_INTEGER, MY_TINY, TYPE_INT, 1},
     {"smallint", NATIVE_INTEGER, MY_SHORT, TYPE_INT, 2},
@@ -27,10 +27,16 @@ static const struct family {
     {"time", NATIVE_TIME, MY_TIME2, TYPE_STRING},
     {"char", NATIVE_TEXT, MY_STRING, TYPE_STRING},
     {"varchar", NATIVE_TEXT, MY_VARCHAR, TYPE_STRING},
-    {"tinytext|text|mediumtext|longtext", NATIVE_TEXT, MY_BLOB, TYPE_STRING},
+    {"tinytext", NATIVE_TEXT, MY_BLOB, TYPE_STRING, .length = 0xFF},
+    {"text", NATIVE_TEXT, MY_BLOB, TYPE_STRING, .length = 0xFFFF},
+    {"mediumtext", NATIVE_TEXT, MY_BLOB, TYPE_STRING, .length = 0xFFFFFF},
+    {"longtext", NATIVE_TEXT, MY_BLOB, TYPE_STRING, .length = 0xFFFFFFFF},
     {"binary", NATIVE_BINARY, MY_STRING, TYPE_BINARY},
     {"varbinary|vector", NATIVE_BINARY, MY_VARCHAR, TYPE_BINARY},
-    {"tinyblob|blob|mediumblob|longblob", NATIVE_BINARY, MY_BLOB, TYPE_BINARY},
+    {"tinyblob", NATIVE_BINARY, MY_BLOB, TYPE_BINARY, .length = 0xFF},
+    {"blob", NATIVE_BINARY, MY_BLOB, TYPE_BINARY, .length = 0xFFFF},
+    {"mediumblob", NATIVE_BINARY, MY_BLOB, TYPE_BINARY, .length = 0xFFFFFF},
+    {"longblob", NATIVE_BINARY, MY_BLOB, TYPE_BINARY, .length = 0xFFFFFFFF},
     {"geometry|point|linestring|polygon|multipoint|multilinestring|multipolygon|geometrycollection|geomcollection",
      NATIVE_BINARY, MY_GEOMETRY, TYPE_BINARY},
     {"enum", NATIVE_ENUM, MY_ENUM, TYPE_STRING},
@@ -40,18 +46,6 @@ static const struct family {
     {"inet4", NATIVE_INET, MY_STRING, TYPE_STRING, 4},
     {"inet6", NATIVE_INET, MY_STRING, TYPE_STRING, 16},
 };
-
-json_t *native_to_json(const char *name, const char *declared, const char *charset, const char *collation,
-                       bool generated)
-{
-    return json_pack("[sssss]", name, declared, charset, collation, generated ? "generated" : "");
-}
-
-static const char *text_at(const json_t *json, size_t index, struct arena *arena)
-{
-    const char *text = json_string_value(json_array_get(json, index));
-    return arena_text(arena, text ? text : "");
-}
 
 static void read_labels(struct lexer *lexer, struct arena *arena, struct native *native)
 {
@@ -87,6 +81,8 @@ static void read_size(struct lexer *lexer, struct arena *arena, struct native *n
     enum native_kind kind = native->kind;
     if (kind == NATIVE_DECIMAL || kind == NATIVE_BIT || (kind == NATIVE_BINARY && native->logged == MY_STRING))
         native->size = first;
+    if (native->logged == MY_STRING || native->logged == MY_VARCHAR)
+        native->length = first;
     if (kind == NATIVE_DECIMAL)
         native->scale = second;
     if (kind == NATIVE_DATETIME || kind == NATIVE_TIMESTAMP || kind == NATIVE_TIME)
@@ -102,27 +98,42 @@ static void read_size(struct lexer *lexer, struct arena *arena, struct native *n
         native->type = (struct type){TYPE_DECIMAL, .precision = UNSIGNED_LONG_DIGITS};
 }
 
-void native_from_json(const json_t *json, struct arena *arena, struct native *native)
+struct native native_of(const struct catalog_column *column, struct arena *arena)
 {
-    *native = (struct native){.name = text_at(json, 0, arena),
-                              .charset_name = text_at(json, 2, arena),
-                              .collation = text_at(json, 3, arena),
-                              .generated = *text_at(json, 4, arena),
-                              .type.kind = TYPE_STRING};
-    native->charset = charset_named(native->charset_name);
-    native->keeps_ascii = native->charset && charset_keeps_ascii(native->charset);
+    struct native native = {column->name,
+                            column->declared,
+                            column->charset,
+                            column->collation,
+                            .generated = *column->expression,
+                            .type.kind = TYPE_STRING,
+                            .charset = charset_named(column->charset)};
+    native.keeps_ascii = native.charset && charset_keeps_ascii(native.charset);
 
-    struct lexer lexer = lexer_over(bytes_of_text(text_at(json, 1, arena)), (struct dialect){0});
+    struct lexer lexer = lexer_over(bytes_of_text(column->declared), (struct dialect){0});
     const struct family *family = families;
     while (!lexer_accept(&lexer, family->names))
         if (++family == families + COUNT_OF(families))
-            return;
-    native->kind = family->kind;
-    native->logged = family->logged;
-    native->type.kind = family->type;
-    native->size = family->size;
-    if ((native->kind == NATIVE_ENUM || native->kind == NATIVE_SET) && lexer_accept_sign(&lexer, '('))
-        read_labels(&lexer, arena, native);
+            return native;
+    native.kind = family->kind;
+    native.logged = family->logged;
+    native.type.kind = family->type;
+    native.size = family->size;
+    native.length = family->length;
+    if ((native.kind == NATIVE_ENUM || native.kind == NATIVE_SET) && lexer_accept_sign(&lexer, '('))
+        read_labels(&lexer, arena, &native);
     else
-        read_size(&lexer, arena, native);
+        read_size(&lexer, arena, &native);
+    return native;
+}
+
+bool native_alike(const struct native *a, const struct native *b)
+{
+    if (a->kind != b->kind || a->logged != b->logged || a->size != b->size || a->scale != b->scale ||
+        a->length != b->length || a->is_unsigned != b->is_unsigned || a->generated != b->generated ||
+        a->label_count != b->label_count || !text_equal(a->charset_name, b->charset_name))
+        return false;
+    for (uint32_t i = 0; i < a->label_count; i++)
+        if (a->labels[i].data && b->labels[i].data && !bytes_equal(a->labels[i], b->labels[i]))
+            return false;
+    return true;
 }

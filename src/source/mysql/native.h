@@ -1,10 +1,9 @@
 /* A column's type in the server, as the decoders need it. */
 #pragma once
 
-#include "base/arena.h"
-#include "base/json.h"
 #include "db/mysql/wire.h"
 #include "model/type.h"
+#include "source/mysql/catalog.h"
 #include "source/mysql/charset.h"
 
 enum native_kind {
@@ -28,12 +27,13 @@ enum native_kind {
 };
 
 struct native {
-    const char *name, *charset_name, *collation;
+    const char *name, *declared, *charset_name, *collation;
     enum native_kind kind;
     enum my_type logged; /* its type in a table map, in the present formats */
     struct type type;
-    uint32_t size;  /* bytes of a number or a padded binary, digits of a decimal, or bits */
-    uint32_t scale; /* digits after the point, of a decimal or of seconds */
+    uint32_t size;   /* bytes of a number or a padded binary, digits of a decimal, or bits */
+    uint32_t scale;  /* digits after the point, of a decimal or of seconds */
+    uint32_t length; /* the most characters of a CHAR or VARCHAR, or else bytes of a string */
     bool is_unsigned, generated;
 
     const struct charset *charset; /* NULL unless it is loaded */
@@ -44,8 +44,7 @@ struct native {
     bool has_doubtful_labels;
 };
 
-/* The stored form of a column. `declared` is its type as the catalog prints it. */
-json_t *native_to_json(const char *name, const char *declared, const char *charset, const char *collation,
-                       bool generated);
-/* What `native` points to lives in `arena`. */
-void native_from_json(const json_t *json, struct arena *arena, struct native *native);
+/* The result points into the column's texts, and into `arena`. */
+struct native native_of(const struct catalog_column *column, struct arena *arena);
+/* Whether both hold the same values, and the log spells those alike. */
+bool native_alike(const struct native *a, const struct native *b);

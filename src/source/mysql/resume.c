@@ -164,9 +164,11 @@ static bool create_binlog(struct source_stream *stream, const struct log_positio
         return false;
     bool uses_gtids = my->mariadb || (text_equal(my_text(&my->result, 0, 0), "ON") &&
                                       gtid_set_parse(&purged, my_text(&my->result, 0, 1)));
-    struct binlog_origin origin = {{my->mariadb, my->version},
+    struct binlog_origin origin = {{my->mariadb, my->version, .folds_names = stream->server.folds_names,
+                                    .logs_cascades = stream->server.logs_cascades, .charsets = stream->server.charsets},
                                    stream->server.id,
-                                   stream->server.folds_names,
+                                   stream->server.database,
+                                   {my_stream_load_charsets, stream},
                                    uses_gtids,
                                    &purged,
                                    by_file ? 0 : log_point_place(&stream->end)};

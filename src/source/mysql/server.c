@@ -58,6 +58,21 @@ bool server_read(struct my *my, struct server *server, struct error *err)
     return true;
 }
 
+bool server_read_charsets(struct my *my, struct server *server, struct error *err)
+{
+    const struct my_result *result = &my->result;
+    if (!my_run(my, err,
+                "SELECT CHARACTER_SET_NAME, DEFAULT_COLLATE_NAME, MAXLEN FROM information_schema.CHARACTER_SETS"))
+        return false;
+    struct known_charset *charsets = arena_alloc(&server->arena, result->rows + 1, sizeof *charsets);
+    for (size_t row = 0; row < result->rows; row++)
+        charsets[row] = (struct known_charset){arena_text(&server->arena, my_text(result, row, 0)),
+                                               arena_text(&server->arena, my_text(result, row, 1)),
+                                               (unsigned)MAX(my_number(result, row, 2), 1)};
+    server->charsets = charsets;
+    return true;
+}
+
 bool server_show_log(struct my *my, struct error *err)
 {
     return my_run(my, err, "SHOW %s STATUS", !my->mariadb && my->version >= 80200 ? "BINARY LOG" : "MASTER") &&

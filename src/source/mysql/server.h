@@ -2,6 +2,7 @@
 #pragma once
 
 #include "db/mysql/query.h"
+#include "source/mysql/dialect.h"
 #include "source/mysql/position.h"
 #include "source/source.h"
 
@@ -11,7 +12,8 @@ struct server {
     const char *account;  /* as GRANT takes it */
     bool folds_names;     /* table names are compared without case */
     bool logs_cascades;
-    bool omits_defaults; /* from the inserts of every session that does not choose otherwise */
+    bool omits_defaults;                  /* from the inserts of every session that does not choose otherwise */
+    const struct known_charset *charsets; /* once they are read */
     struct arena arena;
 };
 
@@ -19,6 +21,7 @@ struct server {
 bool server_connect(const struct source_config *config, const struct latch *cancel, struct my *my, struct error *err);
 /* The caller frees `arena` in any case. */
 bool server_read(struct my *my, struct server *server, struct error *err);
+bool server_read_charsets(struct my *my, struct server *server, struct error *err);
 
 /* Leaves the log's file, offset and database filters in `my->result`. Fails if there is no log. */
 bool server_show_log(struct my *my, struct error *err);

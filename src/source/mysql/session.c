@@ -25,7 +25,7 @@ void my_session_close(struct source *source)
     if (!source)
         return;
     snapshot_release(source->frozen);
-    map_free(&source->work_tables);
+    my_listing_free(&source->listing);
     my_close(&source->my);
     arena_free(&source->server.arena);
     free(source);
@@ -62,6 +62,11 @@ static bool locate(struct source *source, bool exact, char **position, struct er
         *position = log_position_text(&point, NULL, NULL);
     log_point_free(&point);
     return ok;
+}
+
+bool my_session_await_commits(struct source *source, struct error *err)
+{
+    return locate(source, false, NULL, err);
 }
 
 bool my_session_enlist(struct source *source, const char *task_id, const schema_list *tables, char **position,
@@ -115,11 +120,11 @@ static bool await_prepared(struct my *my, struct error *err)
 bool my_session_await_writers(struct source *source, const struct schema *table, struct error *err)
 {
     (void)table;
-    return locate(source, false, NULL, err) && await_prepared(&source->my, err);
+    return my_session_await_commits(source, err) && await_prepared(&source->my, err);
 }
 
 bool my_session_await_visible(struct source *source, const uint64_t *transactions, size_t count, struct error *err)
 {
     (void)transactions;
-    return !count || locate(source, false, NULL, err);
+    return !count || my_session_await_commits(source, err);
 }

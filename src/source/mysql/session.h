@@ -1,7 +1,7 @@
 /* A connection for catalog queries and copies, and its waits for other sessions. */
 #pragma once
 
-#include "base/map.h"
+#include "source/mysql/listing.h"
 #include "source/mysql/server.h"
 
 struct source {
@@ -9,11 +9,13 @@ struct source {
     struct my my;
     struct server server;
     struct snapshot *frozen; /* the one that this session made, or NULL */
-    struct map work_tables;  /* that were reported as left out */
+    struct listing listing;
 };
 
 /* Gives the failure of a statement on one table its kind and its fix. Returns false. */
 bool my_session_table_failed(const struct my *my, struct error *err);
+/* Waits until every transaction that is in the log now is visible. */
+bool my_session_await_commits(struct source *source, struct error *err);
 /* Leaves the prepared XA transactions in `my->result`; none, and `*allowed` false, if this user may not see them. */
 bool my_session_list_prepared(struct my *my, bool *allowed, struct error *err);
 

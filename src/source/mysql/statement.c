@@ -2,6 +2,7 @@
 #include "source/mysql/statement.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 #define HARMLESS_OBJECTS                                                                                         \
     "user|role|view|trigger|procedure|function|aggregate|event|package|server|tablespace|undo|logfile|resource|" \
@@ -9,7 +10,8 @@
 #define HARMLESS_OPTIONS                                                                                               \
     "algorithm|lock|comment|auto_increment|row_format|key_block_size|avg_row_length|max_rows|min_rows|pack_keys|"      \
     "checksum|delay_key_write|stats_persistent|stats_auto_recalc|stats_sample_pages|compression|encryption|encrypted|" \
-    "page_compressed|page_compression_level|page_checksum|tablespace|autoextend_size|collate|charset"
+    "page_compressed|page_compression_level|page_checksum|tablespace|autoextend_size|"                                 \
+    "transactional|insert_method|storage|engine_attribute|secondary_engine|secondary_engine_attribute"
 
 struct parser {
     struct lexer lexer;
@@ -25,18 +27,46 @@ bool statement_read_table(struct lexer *lexer, const char *space, struct arena *
         table->space = table->name;
         table->name = lexer_take_name(lexer, arena);
     }
+    if (lexer->dialect.folds_names)
+        *table = (struct table_name){dialect_lower(table->space, arena), dialect_lower(table->name, arena)};
     return table->name;
 }
 
-static bool at_item_end(const struct lexer *lexer)
+bool statement_at_item_end(const struct lexer *lexer)
 {
     return lexer->token.kind == TOKEN_END || lexer_is_sign(lexer, ',') || lexer_is_sign(lexer, ')') ||
            lexer_is_sign(lexer, ';');
 }
 
-void statement_skip_item(struct lexer *lexer)
+bool statement_at_column_end(const struct lexer *lexer)
 {
-    while (!at_item_end(lexer))
+    return statement_at_item_end(lexer) || lexer_is(lexer, "first|after|partition|remove");
+}
+
+static bool is_name_byte(uint8_t byte)
+{
+    return isalnum(byte) || byte == '_';
+}
+
+/* A name that can be spelled in other ways than ours is taken to be there. Digits may be a version comment's. */
+bool statement_mentions(struct bytes text, const char *name)
+{
+    size_t size = strlen(name);
+    for (const char *at = name; *at; at++)
+        if (*at & 0x80 || strchr("`\"\\", *at))
+            return true;
+    for (size_t i = 0; i + size <= text.size; i++) {
+        const uint8_t *at = text.data + i;
+        if (strncasecmp((const char *)at, name, size) == 0 && (!i || !is_name_byte(at[-1]) || isdigit(at[-1])) &&
+            (i + size == text.size || !is_name_byte(at[size])))
+            return true;
+    }
+    return false;
+}
+
+static void skip_item(struct lexer *lexer)
+{
+    while (!statement_at_item_end(lexer))
         lexer_skip(lexer);
 }
 
@@ -55,10 +85,9 @@ static bool read_table(struct parser *self, struct table_name *table)
     return statement_read_table(&self->lexer, self->space, &self->statement->arena, table);
 }
 
-static void skip_conditions(struct parser *self)
+static bool accept_condition(struct parser *self)
 {
-    if (!accept(self, "if exists"))
-        accept(self, "if not exists");
+    return accept(self, "if exists") || accept(self, "if not exists");
 }
 
 static void skip_wait(struct parser *self)
@@ -102,99 +131,151 @@ static enum statement_kind add_for_tables(struct parser *self, enum clause_kind 
 
 static enum statement_kind add_for_database(struct parser *self)
 {
-    skip_conditions(self);
+    accept_condition(self);
     const char *space = take_name(self);
+    if (self->lexer.dialect.folds_names)
+        space = dialect_lower(space, &self->statement->arena);
     return space ? add(self, (struct clause){CLAUSE_DROP_DATABASE, {space, NULL}}) : STATEMENT_UNKNOWN;
 }
 
-/* ---- The clauses of ALTER TABLE ---- */
+/* ---- The clauses of ALTER TABLE and CREATE TABLE ---- */
 
-static void read_column_definition(struct parser *self, struct clause *clause)
+static void skip_rest(struct parser *self)
 {
-    struct lexer *lexer = &self->lexer;
-    const uint8_t *start = lexer->token.text.data - (lexer->token.quote != 0);
-    while (!at_item_end(lexer) && !lexer_is(lexer, "first|after|partition|remove"))
-        lexer_skip(lexer);
-    const uint8_t *end = lexer->token.text.data;
-    while (end > start && isspace(end[-1]))
-        end--;
-    clause->definition = bytes_of(start, (size_t)(end - start));
+    while (self->lexer.token.kind != TOKEN_END)
+        lexer_advance(&self->lexer);
+}
+
+static void read_subject(struct parser *self, struct clause *clause)
+{
+    clause->conditional |= accept_condition(self);
+    clause->subject = take_name(self);
+    self->lexer.failed |= !clause->subject;
+}
+
+static void read_column_body(struct parser *self, struct clause *clause)
+{
+    clause->body = self->lexer;
+    while (!statement_at_column_end(&self->lexer))
+        lexer_skip(&self->lexer);
     clause->after = accept(self, "first") ? "" : accept(self, "after") ? take_name(self) : NULL;
 }
 
-static enum clause_kind read_index(struct parser *self)
+static void skip_key(struct parser *self)
 {
-    enum clause_kind kind = lexer_is(&self->lexer, "primary") ? CLAUSE_PRIMARY_KEY : CLAUSE_ADD_INDEX;
-    for (; !at_item_end(&self->lexer); lexer_skip(&self->lexer))
-        if (lexer_is(&self->lexer, "cascade|set"))
-            kind = CLAUSE_ADD_CASCADE;
-    return kind;
+    while (!statement_at_item_end(&self->lexer) && !lexer_is(&self->lexer, "partition|remove"))
+        lexer_skip(&self->lexer);
+}
+
+/* A unique index prefers its own name to its constraint's, and a foreign key does not. */
+static enum clause_kind read_key(struct parser *self, struct clause *clause)
+{
+    bool is_primary = accept(self, "primary key");
+    bool is_foreign = accept(self, "foreign key");
+    bool matters = is_primary || is_foreign || accept(self, "unique");
+    accept(self, "index|key");
+    clause->conditional |= accept_condition(self);
+    const char *name = matters && !lexer_is(&self->lexer, "using") ? take_name(self) : NULL;
+    if (name && (!is_foreign || (!clause->subject && self->lexer.dialect.mariadb)))
+        clause->subject = name;
+    if (is_primary)
+        clause->subject = "PRIMARY";
+    clause->body = self->lexer;
+    skip_key(self);
+    return is_foreign ? CLAUSE_ADD_FOREIGN_KEY : matters ? CLAUSE_ADD_UNIQUE : CLAUSE_OPTION;
+}
+
+/* A column or a key. */
+static enum clause_kind read_element(struct parser *self, struct clause *clause)
+{
+    static const char constraints[] = "primary|unique|foreign|check";
+    if (accept(self, "constraint")) {
+        clause->conditional |= accept_condition(self);
+        if (!lexer_is(&self->lexer, constraints))
+            clause->subject = take_name(self);
+        return read_key(self, clause);
+    }
+    if (lexer_is(&self->lexer, constraints) || lexer_is(&self->lexer, "index|key|fulltext|spatial") ||
+        accept(self, "vector index|key"))
+        return read_key(self, clause);
+    if (accept(self, "system versioning") || accept(self, "period for"))
+        return CLAUSE_OTHER;
+    read_subject(self, clause);
+    read_column_body(self, clause);
+    return CLAUSE_ADD_COLUMN;
+}
+
+static void read_elements(struct parser *self, struct clause common)
+{
+    for (char before = '('; lexer_accept_sign(&self->lexer, before); before = ',') {
+        struct clause clause = common;
+        clause.kind = read_element(self, &clause);
+        add(self, clause);
+        skip_item(&self->lexer);
+    }
+    self->lexer.failed |= !lexer_accept_sign(&self->lexer, ')');
 }
 
 static enum clause_kind read_add(struct parser *self, struct clause *clause)
 {
-    static const char constraints[] = "primary|unique|foreign|check";
-    if (accept(self, "constraint")) {
-        skip_conditions(self);
-        if (!lexer_is(&self->lexer, constraints))
-            take_name(self);
-        return read_index(self);
-    }
-    if (lexer_is(&self->lexer, constraints) || lexer_is(&self->lexer, "index|key|fulltext|spatial"))
-        return read_index(self);
     if (accept(self, "partition")) {
-        statement_skip_item(&self->lexer);
+        skip_rest(self);
         return CLAUSE_OPTION;
     }
-    if (accept(self, "system versioning") || accept(self, "period for"))
-        return CLAUSE_OTHER;
     accept(self, "column");
-    skip_conditions(self);
-    clause->subject = take_name(self);
-    read_column_definition(self, clause);
-    return CLAUSE_ADD_COLUMN;
+    clause->conditional = accept_condition(self);
+    if (!lexer_is_sign(&self->lexer, '('))
+        return read_element(self, clause);
+    read_elements(self, *clause);
+    return CLAUSE_OPTION;
 }
 
 static enum clause_kind read_drop(struct parser *self, struct clause *clause)
 {
-    if (accept(self, "primary key"))
-        return CLAUSE_PRIMARY_KEY;
-    if (accept(self, "partition"))
-        return CLAUSE_MOVE_ROWS;
+    if (accept(self, "primary key")) {
+        clause->subject = "PRIMARY";
+        return CLAUSE_DROP_INDEX;
+    }
     if (accept(self, "system versioning") || accept(self, "period for"))
         return CLAUSE_OTHER;
-    enum clause_kind kind = accept(self, "index|key|check")                             ? CLAUSE_DROP_INDEX
-                            : accept(self, "constraint") || accept(self, "foreign key") ? CLAUSE_DROP_CONSTRAINT
-                                                                                        : CLAUSE_DROP_COLUMN;
+    enum clause_kind kind = accept(self, "index|key")     ? CLAUSE_DROP_INDEX
+                            : accept(self, "check")       ? CLAUSE_OPTION
+                            : accept(self, "constraint")  ? CLAUSE_DROP_CONSTRAINT
+                            : accept(self, "foreign key") ? CLAUSE_DROP_FOREIGN_KEY
+                                                          : CLAUSE_DROP_COLUMN;
     accept(self, "column");
-    skip_conditions(self);
-    clause->subject = take_name(self);
+    read_subject(self, clause);
+    accept(self, "restrict|cascade");
     return kind;
 }
 
 static enum clause_kind read_change(struct parser *self, bool renames, struct clause *clause)
 {
     accept(self, "column");
-    skip_conditions(self);
-    clause->subject = take_name(self);
+    read_subject(self, clause);
     clause->new_name = renames ? take_name(self) : clause->subject;
-    read_column_definition(self, clause);
+    self->lexer.failed |= !clause->new_name;
+    read_column_body(self, clause);
     return CLAUSE_CHANGE_COLUMN;
 }
 
+/* Of several new names for the table, the last counts. */
 static enum clause_kind read_rename(struct parser *self, struct clause *clause)
 {
     bool is_column = accept(self, "column");
     if (is_column || accept(self, "index|key")) {
-        skip_conditions(self);
-        clause->subject = take_name(self);
+        read_subject(self, clause);
         accept(self, "to");
         clause->new_name = take_name(self);
-        return is_column ? CLAUSE_CHANGE_COLUMN : CLAUSE_DROP_INDEX;
+        self->lexer.failed |= !clause->new_name;
+        return is_column ? CLAUSE_RENAME_COLUMN : CLAUSE_RENAME_INDEX;
     }
     if (!accept(self, "to|as"))
         lexer_accept_sign(&self->lexer, '=');
     self->lexer.failed |= !read_table(self, &clause->other);
+    for (size_t i = 0; i < self->statement->clauses.count; i++)
+        if (self->statement->clauses.items[i].kind == CLAUSE_RENAME_TABLE)
+            self->statement->clauses.items[i] = (struct clause){CLAUSE_OPTION, clause->table};
     return CLAUSE_RENAME_TABLE;
 }
 
@@ -202,35 +283,64 @@ static enum clause_kind read_alter_part(struct parser *self, struct clause *clau
 {
     bool is_column = !accept(self, "index|key|check|constraint");
     accept(self, "column");
-    skip_conditions(self);
-    clause->subject = take_name(self);
-    statement_skip_item(&self->lexer);
-    return is_column ? CLAUSE_COLUMN_DEFAULT : CLAUSE_OPTION;
-}
-
-static enum clause_kind read_partition_exchange(struct parser *self, struct clause *clause)
-{
-    self->lexer.failed |= !skip_past(self, "table") || !read_table(self, &clause->other);
-    return CLAUSE_MOVE_ROWS;
+    read_subject(self, clause);
+    enum clause_kind kind = is_column && accept(self, "set default")    ? CLAUSE_SET_DEFAULT
+                            : is_column && accept(self, "drop default") ? CLAUSE_DROP_DEFAULT
+                                                                        : CLAUSE_OPTION;
+    clause->body = self->lexer;
+    skip_key(self);
+    return kind;
 }
 
 /* Options need no commas between them, so each is read to its exact end. */
 static enum clause_kind read_option(struct parser *self, struct clause *clause)
 {
     if (accept(self, "force") || accept(self, "enable|disable keys") || accept(self, "with|without validation") ||
-        accept(self, "remove partitioning"))
+        accept(self, "remove partitioning") || accept(self, "start transaction"))
         return CLAUSE_OPTION;
+    if (accept(self, "convert to"))
+        return CLAUSE_CONVERT;
     accept(self, "default");
-    bool is_engine = accept(self, "engine");
-    if (!is_engine && !accept(self, HARMLESS_OPTIONS) && !accept(self, "character|char set"))
+    enum clause_kind kind = accept(self, "engine")                                                   ? CLAUSE_ENGINE
+                            : accept(self, "charset") || accept(self, "character|char set")          ? CLAUSE_CHARSET
+                            : accept(self, "collate")                                                ? CLAUSE_COLLATION
+                            : accept(self, HARMLESS_OPTIONS) || accept(self, "data|index directory") ? CLAUSE_OPTION
+                                                                                                     : CLAUSE_OTHER;
+    if (kind != CLAUSE_OTHER) {
+        lexer_accept_sign(&self->lexer, '=');
+        read_subject(self, clause);
+    }
+    return kind;
+}
+
+/* Nothing can follow these. Returns CLAUSE_OTHER, and stays, for any other clause. */
+static enum clause_kind read_partitioning(struct parser *self, struct clause *clause)
+{
+    enum clause_kind kind = CLAUSE_MOVE_ROWS;
+    if (accept(self, "drop|truncate partition")) {
+        kind = CLAUSE_DROP_ROWS;
+    } else if (accept(self, "exchange|convert partition")) {
+        self->lexer.failed |= !skip_past(self, "table") || !read_table(self, &clause->other);
+    } else if (accept(self, "convert table")) {
+        self->lexer.failed |= !read_table(self, &clause->other);
+    } else if (accept(self, "reorganize partition")) {
+        /* New ranges must cover the old ones, but new lists can leave out values, whose rows then go. */
+        for (kind = CLAUSE_DROP_ROWS; self->lexer.token.kind != TOKEN_END; lexer_advance(&self->lexer))
+            kind = accept(self, "values less than") ? CLAUSE_OPTION : kind;
+    } else if (accept(self, "analyze|check|optimize|rebuild|coalesce partition") || accept(self, "partition by")) {
+        kind = CLAUSE_OPTION;
+    } else if (!accept(self, "discard|import|repair")) {
         return CLAUSE_OTHER;
-    lexer_accept_sign(&self->lexer, '=');
-    clause->subject = take_name(self);
-    return is_engine ? CLAUSE_ENGINE : CLAUSE_OPTION;
+    }
+    skip_rest(self);
+    return kind;
 }
 
 static enum clause_kind read_clause(struct parser *self, struct clause *clause)
 {
+    enum clause_kind kind = read_partitioning(self, clause);
+    if (kind != CLAUSE_OTHER)
+        return kind;
     if (accept(self, "add"))
         return read_add(self, clause);
     if (accept(self, "drop"))
@@ -243,53 +353,61 @@ static enum clause_kind read_clause(struct parser *self, struct clause *clause)
         return read_rename(self, clause);
     if (accept(self, "alter"))
         return read_alter_part(self, clause);
-    if (accept(self, "exchange partition") || accept(self, "convert partition"))
-        return read_partition_exchange(self, clause);
-    if (accept(self, "convert table")) {
-        self->lexer.failed |= !read_table(self, &clause->other);
-        return CLAUSE_MOVE_ROWS;
-    }
-    if (accept(self, "truncate|discard|import|repair"))
-        return CLAUSE_MOVE_ROWS;
-    /* New ranges must cover the old ones, but new lists can leave out values, whose rows then go. */
-    if (accept(self, "reorganize partition")) {
-        bool by_range = false;
-        for (; self->lexer.token.kind != TOKEN_END; lexer_advance(&self->lexer))
-            by_range |= accept(self, "values less than");
-        return by_range ? CLAUSE_OPTION : CLAUSE_MOVE_ROWS;
-    }
-    /* These keep every row, or fail. Nothing can follow them. */
-    if (accept(self, "analyze|check|optimize|rebuild|coalesce partition") || accept(self, "partition by")) {
-        while (self->lexer.token.kind != TOKEN_END)
-            lexer_advance(&self->lexer);
+    if (accept(self, "order by")) {
+        skip_rest(self);
         return CLAUSE_OPTION;
     }
     return read_option(self, clause);
 }
 
-static enum statement_kind read_alter_table(struct parser *self, bool ignores)
+static enum statement_kind read_clauses(struct parser *self, struct table_name table,
+                                        enum clause_kind (*read)(struct parser *self, struct clause *clause))
 {
     struct lexer *lexer = &self->lexer;
-    struct table_name table;
-    skip_conditions(self);
-    if (!read_table(self, &table))
-        return STATEMENT_UNKNOWN;
-    skip_wait(self);
-    if (ignores) /* rows that do not fit are dropped */
-        add(self, (struct clause){CLAUSE_OTHER, table});
     while (lexer->token.kind != TOKEN_END) {
-        if (at_item_end(lexer)) {
+        if (statement_at_item_end(lexer)) {
             lexer_advance(lexer);
             continue;
         }
         struct clause clause = {.table = table};
-        clause.kind = read_clause(self, &clause);
+        clause.kind = read(self, &clause);
         add(self, clause);
-        while ((clause.kind == CLAUSE_OTHER || clause.kind == CLAUSE_MOVE_ROWS) && !at_item_end(lexer) &&
-               !lexer_is(lexer, "rename"))
+        while (clause.kind == CLAUSE_OTHER && !statement_at_item_end(lexer))
             lexer_skip(lexer);
     }
     return STATEMENT_DEFINITION;
+}
+
+static enum statement_kind read_alter_table(struct parser *self, bool ignores)
+{
+    struct table_name table;
+    accept_condition(self);
+    if (!read_table(self, &table))
+        return STATEMENT_UNKNOWN;
+    skip_wait(self);
+    if (ignores) /* rows that do not fit are dropped */
+        add(self, (struct clause){CLAUSE_MOVE_ROWS, table});
+    return read_clauses(self, table, read_clause);
+}
+
+static enum clause_kind read_creation_option(struct parser *self, struct clause *clause)
+{
+    return lexer_is(&self->lexer, "partition") ? read_partitioning(self, clause) : read_option(self, clause);
+}
+
+static enum statement_kind read_create_table(struct parser *self)
+{
+    struct clause clause = {CLAUSE_CREATE_TABLE, .conditional = accept_condition(self)};
+    if (!read_table(self, &clause.table))
+        return STATEMENT_UNKNOWN;
+    struct parser ahead = *self;
+    lexer_accept_sign(&ahead.lexer, '(');
+    if (accept(&ahead, "like"))
+        return read_table(&ahead, &clause.other) ? add(self, clause) : STATEMENT_UNKNOWN;
+    add(self, clause);
+    if (lexer_is_sign(&self->lexer, '('))
+        read_elements(self, (struct clause){.table = clause.table});
+    return read_clauses(self, clause.table, read_creation_option);
 }
 
 /* ---- Statements ---- */
@@ -310,11 +428,16 @@ static enum statement_kind read_alter(struct parser *self)
     return accept(self, "database|schema") ? STATEMENT_HARMLESS : read_other_object(self);
 }
 
-static enum statement_kind read_index_statement(struct parser *self, enum clause_kind kind)
+static enum statement_kind read_index_statement(struct parser *self, enum clause_kind kind, bool replaces)
 {
-    skip_conditions(self);
-    struct clause clause = {kind, .subject = take_name(self)};
-    return skip_past(self, "on") ? add_for_table(self, clause) : STATEMENT_UNKNOWN;
+    struct clause clause = {kind};
+    read_subject(self, &clause);
+    if (!skip_past(self, "on") || !read_table(self, &clause.table))
+        return STATEMENT_UNKNOWN;
+    if (replaces)
+        add(self, (struct clause){CLAUSE_DROP_INDEX, clause.table, .subject = clause.subject, .conditional = true});
+    clause.body = self->lexer;
+    return add(self, clause);
 }
 
 static enum statement_kind read_create(struct parser *self)
@@ -323,12 +446,13 @@ static enum statement_kind read_create(struct parser *self)
     if (accept(self, "temporary"))
         return STATEMENT_HARMLESS;
     if (accept(self, "table") || (replaces && accept(self, "sequence")))
-        return add_for_table(
-            self, (struct clause){accept(self, "if not exists") ? CLAUSE_CREATE_IF_MISSING : CLAUSE_CREATE_TABLE});
+        return read_create_table(self);
     if (accept(self, "database|schema"))
         return replaces ? add_for_database(self) : STATEMENT_HARMLESS;
-    if (accept(self, "index") || accept(self, "unique|fulltext|spatial|vector index"))
-        return read_index_statement(self, replaces ? CLAUSE_DROP_INDEX : CLAUSE_ADD_INDEX);
+    if (accept(self, "unique index"))
+        return read_index_statement(self, CLAUSE_ADD_UNIQUE, replaces);
+    if (accept(self, "index") || accept(self, "fulltext|spatial|vector index"))
+        return read_index_statement(self, CLAUSE_OPTION, replaces);
     return read_other_object(self);
 }
 
@@ -337,17 +461,17 @@ static enum statement_kind read_drop_statement(struct parser *self)
     if (accept(self, "temporary"))
         return STATEMENT_HARMLESS;
     if (accept(self, "table|tables")) {
-        skip_conditions(self);
+        accept_condition(self);
         return add_for_tables(self, CLAUSE_DROP_TABLE);
     }
     if (accept(self, "database|schema"))
         return add_for_database(self);
-    return accept(self, "index") ? read_index_statement(self, CLAUSE_DROP_INDEX) : read_other_object(self);
+    return accept(self, "index") ? read_index_statement(self, CLAUSE_DROP_INDEX, false) : read_other_object(self);
 }
 
 static enum statement_kind read_renames(struct parser *self)
 {
-    skip_conditions(self);
+    accept_condition(self);
     do {
         struct clause clause = {CLAUSE_RENAME_TABLE};
         if (!read_table(self, &clause.table) || !skip_past(self, "to") || !read_table(self, &clause.other))
@@ -421,9 +545,11 @@ static enum statement_kind read_statement(struct parser *self)
     if (accept(self, "xa"))
         return read_xa(self);
 
-    while (accept(self, "set statement"))
+    while (accept(self, "set statement")) {
+        self->statement->dialect.strict = false; /* it may set the mode */
         if (!skip_past(self, "for"))
             return STATEMENT_UNKNOWN;
+    }
     if (accept(self, "alter"))
         return read_alter(self);
     if (accept(self, "create"))
@@ -435,7 +561,7 @@ static enum statement_kind read_statement(struct parser *self)
     if (accept(self, "truncate table") || accept(self, "truncate"))
         return add_for_table(self, (struct clause){CLAUSE_TRUNCATE});
     if (accept(self, "repair table|tables"))
-        return add_for_tables(self, CLAUSE_OTHER);
+        return add_for_tables(self, CLAUSE_MOVE_ROWS);
     if (self->lexer.token.kind == TOKEN_END || accept(self, "analyze table|tables") || accept(self, "rename user") ||
         accept(self, "optimize|flush|grant|revoke|install|uninstall|release") || accept(self, "set password|default"))
         return STATEMENT_HARMLESS;
@@ -447,7 +573,7 @@ static enum statement_kind read_statement(struct parser *self)
 
 void statement_parse(struct bytes text, const char *space, struct dialect dialect, struct statement *statement)
 {
-    *statement = (struct statement){0};
+    *statement = (struct statement){.dialect = dialect};
     struct parser parser = {lexer_over(text, dialect), space, statement};
     statement->kind = read_statement(&parser);
     if (parser.lexer.failed && statement->kind != STATEMENT_WRITE)

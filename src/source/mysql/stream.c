@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "db/mysql/errors.h"
+#include "source/mysql/describe.h"
 #include "source/mysql/resume.h"
 
 /* The server sends a heartbeat each second. */
@@ -57,10 +58,13 @@ bool my_stream_open(const struct source_config *config, const char *from, const 
                     struct source_stream **stream, struct error *err)
 {
     struct source_stream *opened = memory_zeroed(1, sizeof *opened);
+    opened->config = config;
+    news_open(&opened->news, config);
     struct log_position position;
     bool ok = (log_position_parse(from, &position) ||
                error_set(err, ERROR_LOG_LOST, "the stored position in the binary log cannot be read")) &&
               server_connect(config, cancel, &opened->my, err) && server_read(&opened->my, &opened->server, err) &&
+              server_read_charsets(&opened->my, &opened->server, err) &&
               server_log_end(&opened->my, &opened->server, &opened->end, err);
     bool adopted = ok && resume_adopt(&opened->server, &position);
     ok = ok && resume_log(config, opened, &position, err) && await_start(opened, err);
@@ -80,11 +84,21 @@ void my_stream_close(struct source_stream *stream)
 {
     if (!stream)
         return;
+    news_close(&stream->news);
     binlog_destroy(stream->binlog);
     my_close(&stream->my);
     arena_free(&stream->server.arena);
     log_point_free(&stream->end);
     free(stream);
+}
+
+void my_stream_load_charsets(void *stream, const struct table_state *state)
+{
+    struct source_stream *self = stream;
+    struct my my = {0};
+    self->load_failed = self->load_failed || !server_connect(self->config, self->my.cancel, &my, &self->load_error) ||
+                        !my_describe_load(&my, state->table, state->links, state->link_count, &self->load_error);
+    my_close(&my);
 }
 
 void my_stream_follow(struct source_stream *stream, const struct schema *table, const struct follow *how)
@@ -121,11 +135,28 @@ static bool has_caught_up(const struct source_stream *stream)
     return point && log_point_covers(point, &stream->end) && my_is_dry(&stream->my);
 }
 
+/* The engine hears of a statement only after its listing is known to be out of date. */
+static bool next_event(struct source_stream *stream, struct event *event, struct error *err)
+{
+    if (!binlog_next(stream->binlog, event, err))
+        return false;
+    struct followed_set *tables = binlog_tables(stream->binlog);
+    if (tables->catalog_changed)
+        news_announce(stream->config);
+    tables->catalog_changed = false;
+    if (!stream->load_failed)
+        return true;
+    event_free(event);
+    *event = (struct event){0};
+    *err = stream->load_error;
+    return false;
+}
+
 bool my_stream_read(struct source_stream *stream, const struct latch *wake, int timeout_ms, struct event *event,
                     struct error *err)
 {
     int64_t deadline_ms = clock_steady_ms() + timeout_ms;
-    while (binlog_next(stream->binlog, event, err)) {
+    while (next_event(stream, event, err)) {
         if (event->kind == EVENT_BOUNDARY && has_caught_up(stream))
             event->behind_us = 0;
         if (event->kind != EVENT_IDLE)

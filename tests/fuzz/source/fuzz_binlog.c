@@ -44,10 +44,7 @@ static const struct fixture_column texts[] = {
 };
 static const struct fixture_table tables[] = {
     {"numbers", numbers, COUNT_OF(numbers), 1},
-    {"times", times, COUNT_OF(times), 1,
-     "[{\"child_space\": \"d\", \"child\": \"times\", \"parent_space\": \"d\", \"parent\": \"numbers\", \"on_delete\": "
-     "1,"
-     " \"on_update\": 2, \"columns\": [[0, 0, [\"c0\", \"int\"]]]}]"},
+    {"times", times, COUNT_OF(times), 1, tables},
     {"keyless", texts, COUNT_OF(texts), 0},
     {"xml", texts + 1, COUNT_OF(texts) - 1, 2},
 };

@@ -1,6 +1,7 @@
 /* Tables as the MySQL driver describes them, and events as a server logs them. */
 #pragma once
 
+#include "source/mysql/alter.h"
 #include "source/mysql/binlog.h"
 #include "source/mysql/log_event.h"
 
@@ -17,27 +18,66 @@ struct fixture_table {
     const char *name; /* in the database d. Its first letter is its id in the log */
     const struct fixture_column *columns;
     uint32_t count, key_count;
-    const char *links; /* as JSON, or NULL */
+    const struct fixture_table *parent; /* whose first column its own refers to, with cascades; or NULL */
 };
+
+static inline struct dialect fixture_dialect(bool mariadb)
+{
+    static const struct known_charset charsets[] = {
+        {"utf8mb4", "utf8mb4_bin", 4},
+        {"utf8mb3", "utf8mb3_bin", 3},
+        {"latin1", "latin1_bin", 1},
+        {"binary", "binary", 1},
+        {0},
+    };
+    return (struct dialect){mariadb, mariadb ? 101100 : 80400, .charsets = charsets, .explicit_timestamps = true};
+}
+
+/* Describes the last of the tables that some CREATE TABLE statements, each ended by a semicolon, make. */
+static inline struct schema *fixture_created(const char *script)
+{
+    struct catalog catalog = {0};
+    struct catalog_table *table = NULL;
+    for (size_t size; *script; script += size + 1) {
+        struct statement statement;
+        size = strcspn(script, ";");
+        statement_parse(bytes_of(script, size), "d", fixture_dialect(false), &statement);
+        table = my_catalog_put(
+            &catalog, &(struct catalog_table){{"d", arena_text(&catalog.arena, statement.clauses.items->table.name)},
+                                              "InnoDB",
+                                              "utf8mb4_bin"});
+        if (!alter_table(&catalog, table, &statement))
+            abort();
+        statement_free(&statement);
+    }
+    link_list links;
+    links_find(&catalog, table, (struct table_supply){0}, &catalog.arena, &links, NULL);
+    struct schema *schema = my_state_describe(&catalog, table, &links, false, 0);
+    my_catalog_free(&catalog);
+    return schema;
+}
+
+static inline void fixture_spell(struct buffer *out, const struct fixture_table *table)
+{
+    buffer_printf(out, "create table %s (", table->name);
+    for (uint32_t i = 0; i < table->count; i++)
+        buffer_printf(out, "%sc%u %s not null", i ? ", " : "", i, table->columns[i].declared);
+    if (table->key_count)
+        buffer_printf(out, ", unique by_id (c0%s)", table->key_count > 1 ? ", c1" : "");
+    if (table->parent)
+        buffer_printf(out, ", foreign key (c0) references %s (c0) on delete cascade on update set null",
+                      table->parent->name);
+    buffer_puts(out, ");");
+}
 
 static inline struct schema *fixture_schema(const struct fixture_table *table)
 {
-    struct schema *schema = schema_create("d", table->name, table->count);
-    json_t *columns = json_array();
-    for (uint32_t i = 0; i < table->count; i++) {
-        const char *name = arena_format(&schema->arena, "c%u", i);
-        json_t *column = native_to_json(name, table->columns[i].declared, "utf8mb4", "utf8mb4_bin", false);
-        struct native native;
-        native_from_json(column, &schema->arena, &native);
-        json_array_append_new(columns, column);
-        schema->fields[i] = (struct field){i + 1, .name = name, .type = native.type, .required = i < table->key_count};
-        schema->key[i] = i;
-    }
-    schema->key_count = table->key_count;
-    char *state = json_take_text(json_pack("{so ss ss so*}", "columns", columns, "engine", "InnoDB", "key_index",
-                                           "by_id", "links", table->links ? json_loads(table->links, 0, NULL) : NULL));
-    schema->driver_state = arena_text(&schema->arena, state);
-    free(state);
+    struct buffer script = {0};
+    if (table->parent)
+        fixture_spell(&script, table->parent);
+    fixture_spell(&script, table);
+    struct schema *schema = fixture_created(buffer_text(&script));
+    buffer_free(&script);
     return schema;
 }
 
@@ -45,7 +85,7 @@ static inline struct binlog *fixture_binlog(const char *from, bool mariadb)
 {
     struct log_position position;
     log_position_parse(from, &position);
-    struct binlog *binlog = binlog_create(&(struct binlog_origin){{mariadb, mariadb ? 101100 : 80400}, "a"}, &position);
+    struct binlog *binlog = binlog_create(&(struct binlog_origin){fixture_dialect(mariadb), "a"}, &position);
     log_position_free(&position);
     return binlog;
 }
@@ -74,7 +114,7 @@ static inline void fixture_gtid(struct buffer *out, uint64_t number)
 
 static inline void fixture_query(struct buffer *out, struct bytes text)
 {
-    static const uint8_t start[] = {[8] = 1, [11] = 7, [13] = 4, 45, [20] = 'd', 0}; /* in utf8mb4 */
+    static const uint8_t start[] = {[8] = 1, [11] = 7, [13] = 4, 45, 0, 45, [20] = 'd', 0}; /* in utf8mb4 */
     fixture_header(out, LOG_QUERY);
     buffer_append(out, start, sizeof start);
     buffer_append(out, text.data, text.size);

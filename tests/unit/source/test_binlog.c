@@ -41,9 +41,15 @@ static bool drain(struct log *log)
             return true;
         if (event.kind == EVENT_BOUNDARY)
             text_replace(&log->position, event.text);
-        buffer_puts(&log->seen, event.kind == EVENT_STALE ? "stale " : event.kind == EVENT_TRUNCATE ? "truncate " : "");
-        for (uint32_t row = 0; event.batch && row < event.batch->rows; row++)
-            buffer_printf(&log->seen, "%c%d ", "RIBUD"[event.batch->ops[row]], column_i32(event.batch->columns, row));
+        static const char *const words[EVENT_BOUNDARY + 1] = {
+            [EVENT_STALE] = "stale", [EVENT_TRUNCATE] = "truncate", [EVENT_DROP] = "drop"};
+        static const char *const effects[] = {"kept", "shrunk", "rewritten"};
+        if (event.schema)
+            buffer_printf(&log->seen, "%s:%s ", event.schema->name, effects[event.effect]);
+        else if (words[event.kind])
+            buffer_printf(&log->seen, "%s ", words[event.kind]);
+        for (uint32_t row = 0; event.kind == EVENT_ROWS && row < event.batch->rows; row++)
+            buffer_printf(&log->seen, "%c%d ", "RIBUDP"[event.batch->ops[row]], column_i32(event.batch->columns, row));
     }
     return false;
 }
@@ -183,7 +189,7 @@ static void test_offsets_go_on_past_four_gibibytes(void **state)
     log_free(&log);
 }
 
-static void test_statements_spare_or_stale_a_table(void **state)
+static void test_statements_spare_change_or_end_a_table(void **state)
 {
     (void)state;
     static const struct {
@@ -192,12 +198,19 @@ static void test_statements_spare_or_stale_a_table(void **state)
         {"truncate table d.t", "truncate "},
         {"truncate T", ""},
         {"alter table t add index (c1), drop index other, comment 'x' engine = innodb", ""},
-        {"alter table t drop index BY_ID", "stale "},
+        {"alter table t drop index BY_ID", "t:kept "},
         {"alter table t engine = blackhole", "stale "},
-        {"alter table u exchange partition p with table t", "stale "},
+        {"alter table u exchange partition p with table t", "t:rewritten "},
+        {"alter table t drop partition p", "t:shrunk "},
+        {"alter table t add x money", "stale "},
+        {"rename table t to u, u to v", "v:kept "},
+        {"rename table t to u, u to t", ""},
+        {"rename table t to old, new to t", "stale "},
+        {"create or replace table t (a int)", "drop "},
+        {"drop table u, t", "drop "},
         {"create table if not exists t (a int)", ""},
         {"create table u like t", ""},
-        {"drop database d", "stale "},
+        {"drop database d", "drop "},
         {"drop database other", ""},
         {"polish table `t` gently", "stale "},
         {"polish table tt gently", ""},
@@ -208,6 +221,68 @@ static void test_statements_spare_or_stale_a_table(void **state)
         struct log log = log_from(FIXTURE_START, 4);
         begin(&log, cases[i].statement);
         assert_seen(&log, cases[i].outcome);
+        log_free(&log);
+    }
+}
+
+static void follow_created(struct log *log, const char *script, uint64_t tag)
+{
+    struct schema *schema = fixture_created(script);
+    followed_add(binlog_tables(log->binlog), schema, &(struct follow){FIXTURE_START, tag});
+    schema_release(schema);
+}
+
+static void test_a_name_is_taken_only_once_it_is_free(void **state)
+{
+    (void)state;
+    struct log log = log_from(FIXTURE_START, 4);
+    follow_created(&log, "create table u (a int);", 2);
+    begin(&log, "rename table u to spare, t to v, spare to t");
+    assert_seen(&log, "v:kept t:kept ");
+    begin(&log, "rename table t to spare, v to t, spare to v");
+    assert_seen(&log, "stale stale ");
+    log_free(&log);
+}
+
+static void test_a_description_from_later_on_is_not_altered(void **state)
+{
+    (void)state;
+    struct log log = log_from(FIXTURE_START "|hold=log.000001:200;server=a", 4);
+    begin(&log, "alter table t add index (c1)");
+    assert_seen(&log, "");
+    begin(&log, "alter table t modify c1 longtext first");
+    assert_seen(&log, "stale ");
+    log_free(&log);
+}
+
+/* Expects the table to be as the script has it, or gone, after the next transaction. */
+static void expect(struct log *log, const char *script)
+{
+    struct schema *now = script ? fixture_created(script) : NULL;
+    char *by = text_format("log.000001:%" PRIu64 ";server=a", log->offset + 1);
+    expectations_add(binlog_expectations(log->binlog), 1, followed_with_tag(binlog_tables(log->binlog), 1)->schema, now,
+                     by);
+    schema_release(now);
+    free(by);
+    assert_seen(log, "");
+}
+
+static void test_the_catalog_has_the_last_word(void **state)
+{
+    (void)state;
+    static const char *const cases[][3] = {
+        {"create table t (c0 int not null, C1 longtext not null, unique other (c0));", "flush logs", "t:kept "},
+        {"create table t (c0 int not null, c1 text not null, unique by_id (c0));", "flush logs", "t:rewritten "},
+        {"create table t (c0 int not null, unique by_id (c0));", "alter table t drop c1", "t:kept "},
+        {NULL, "flush logs", "drop "},
+        {NULL, "rename table t to u", "u:kept "},
+        {NULL, "alter table t force", "t:kept "},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct log log = log_from(FIXTURE_START, 4);
+        expect(&log, cases[i][0]);
+        begin(&log, cases[i][1]);
+        assert_seen(&log, cases[i][2]);
         log_free(&log);
     }
 }
@@ -267,7 +342,10 @@ int main(void)
         cmocka_unit_test(test_rows_that_cannot_be_taken_back_make_a_table_stale),
         cmocka_unit_test(test_a_position_reaches_back_to_undecided_work),
         cmocka_unit_test(test_offsets_go_on_past_four_gibibytes),
-        cmocka_unit_test(test_statements_spare_or_stale_a_table),
+        cmocka_unit_test(test_statements_spare_change_or_end_a_table),
+        cmocka_unit_test(test_a_name_is_taken_only_once_it_is_free),
+        cmocka_unit_test(test_a_description_from_later_on_is_not_altered),
+        cmocka_unit_test(test_the_catalog_has_the_last_word),
         cmocka_unit_test(test_a_table_map_must_match_the_description),
         cmocka_unit_test(test_an_unknown_event_is_skipped_only_if_it_says_so),
         cmocka_unit_test(test_a_checksum_catches_every_damaged_byte),

@@ -25,15 +25,17 @@ static char *place(char **at, struct bytes bytes)
 }
 
 const struct data_file *data_file_create(struct bytes path, enum file_content content, int64_t rows, int64_t size,
-                                         struct bytes format, struct bytes encoded_metrics)
+                                         struct bytes partition, struct bytes format, struct bytes encoded_metrics)
 {
-    struct whole_file *whole = memory_alloc(sizeof *whole + path.size + format.size + encoded_metrics.size + 3);
+    struct whole_file *whole =
+        memory_alloc(sizeof *whole + path.size + partition.size + format.size + encoded_metrics.size + 4);
     char *at = whole->texts;
     char *upper_format = place(&at, format);
     for (char *letter = upper_format; *letter; letter++)
         *letter = (char)toupper((unsigned char)*letter);
     whole->metrics = (struct file_metrics){upper_format, bytes_of(place(&at, encoded_metrics), encoded_metrics.size)};
-    whole->file = (struct data_file){place(&at, path), content, rows, size, &whole->metrics};
+    partition = bytes_of(place(&at, partition), partition.size);
+    whole->file = (struct data_file){place(&at, path), content, rows, size, partition, &whole->metrics};
     atomic_init(&whole->file.references, 1);
     return &whole->file;
 }
@@ -59,36 +61,49 @@ void data_file_list_clear(data_file_list *list)
     *list = (data_file_list){0};
 }
 
+static json_t *bytes_to_json(struct bytes bytes)
+{
+    size_t size = sodium_base64_encoded_len(bytes.size, BASE64);
+    char *text = sodium_bin2base64(memory_alloc(size), size, bytes.data, bytes.size, BASE64);
+    json_t *json = json_string(text);
+    free(text);
+    return json;
+}
+
+static bool bytes_from_text(const char *text, struct buffer *bytes)
+{
+    size_t size = strlen(text);
+    return sodium_base642bin(buffer_reserve(bytes, size), size, text, size, NULL, &bytes->size, NULL, BASE64) == 0;
+}
+
 json_t *data_file_to_json(const struct data_file *file)
 {
-    struct bytes encoded = file->metrics->encoded;
-    size_t size = sodium_base64_encoded_len(encoded.size, BASE64);
-    char *metrics = sodium_bin2base64(memory_alloc(size), size, encoded.data, encoded.size, BASE64);
-    json_t *json = json_pack("{ss si ss sI sI ss}", "path", file->path, "content", (int)file->content, "format",
-                             file->metrics->format, "rows", (json_int_t)file->rows, "size", (json_int_t)file->size,
-                             "metrics", metrics);
-    free(metrics);
-    return json;
+    return json_pack("{ss si ss sI sI so so}", "path", file->path, "content", (int)file->content, "format",
+                     file->metrics->format, "rows", (json_int_t)file->rows, "size", (json_int_t)file->size, "partition",
+                     bytes_to_json(file->partition), "metrics", bytes_to_json(file->metrics->encoded));
 }
 
 bool data_file_from_json(const json_t *json, const struct data_file **file, struct error *err)
 {
     const char *path;
     const char *format;
-    const char *metrics;
+    const char *partition_text;
+    const char *metrics_text;
     json_int_t content;
     json_int_t rows;
     json_int_t size;
-    struct buffer encoded = {0};
-    bool ok = json_unpack((json_t *)json, "{ss sI ss sI sI ss}", "path", &path, "content", &content, "format", &format,
-                          "rows", &rows, "size", &size, "metrics", &metrics) == 0 &&
-              content >= CONTENT_DATA && content <= CONTENT_EQUALITY_DELETES && rows >= 0 && size >= 0 &&
-              sodium_base642bin(buffer_reserve(&encoded, strlen(metrics)), strlen(metrics), metrics, strlen(metrics),
-                                NULL, &encoded.size, NULL, BASE64) == 0 &&
-              metrics_are_well_formed(buffer_bytes(&encoded));
+    struct buffer partition = {0};
+    struct buffer metrics = {0};
+    bool ok =
+        json_unpack((json_t *)json, "{ss sI ss sI sI ss ss}", "path", &path, "content", &content, "format", &format,
+                    "rows", &rows, "size", &size, "partition", &partition_text, "metrics", &metrics_text) == 0 &&
+        content >= CONTENT_DATA && content <= CONTENT_EQUALITY_DELETES && rows >= 0 && size >= 0 &&
+        bytes_from_text(partition_text, &partition) && bytes_from_text(metrics_text, &metrics) &&
+        metrics_are_well_formed(buffer_bytes(&metrics));
     if (ok)
-        *file = data_file_create(bytes_of_text(path), (enum file_content)content, rows, size, bytes_of_text(format),
-                                 buffer_bytes(&encoded));
-    buffer_free(&encoded);
+        *file = data_file_create(bytes_of_text(path), (enum file_content)content, rows, size, buffer_bytes(&partition),
+                                 bytes_of_text(format), buffer_bytes(&metrics));
+    buffer_free(&partition);
+    buffer_free(&metrics);
     return ok || error_set(err, ERROR_FAILED, "the stored description of a data file is damaged");
 }

@@ -40,6 +40,10 @@ enum presence {
 
 /* What the file's bounds and counts tell about a value of a string field. Deleted rows count too. */
 enum presence data_file_holds(const struct data_file *file, uint32_t field_id, const char *value);
+/* -1 if the file's counts do not say, as for a field that it lacks. */
+int64_t data_file_null_count(const struct data_file *file, uint32_t field_id);
+/* The upper bound of a long field; INT64_MAX if there is none. */
+int64_t data_file_greatest(const struct data_file *file, uint32_t field_id);
 
 struct data_writer;
 

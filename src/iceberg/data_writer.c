@@ -10,6 +10,8 @@ struct data_writer {
     const struct schema *schema;
     struct upload *upload;
     struct parquet_writer *parquet;
+    struct buffer partition;
+    uint32_t whole_bounds_id;
 };
 
 static bool write_output(void *upload, struct bytes bytes, struct error *err)
@@ -39,6 +41,17 @@ bool data_writer_open(struct storage *storage, const char *prefix, const struct 
     return open_writer(storage, prefix, "", schema, memory, writer, err);
 }
 
+void data_writer_set_partition(struct data_writer *writer, struct bytes partition)
+{
+    writer->partition.size = 0;
+    buffer_append(&writer->partition, partition.data, partition.size);
+}
+
+void data_writer_keep_whole_bounds(struct data_writer *writer, uint32_t field_id)
+{
+    writer->whole_bounds_id = field_id;
+}
+
 bool data_writer_write(struct data_writer *writer, const struct batch *batch, struct error *err)
 {
     return parquet_write(writer->parquet, batch, err);
@@ -56,6 +69,7 @@ void data_writer_abandon(struct data_writer *writer)
     parquet_writer_destroy(writer->parquet);
     upload_abandon(writer->upload);
     schema_release(writer->schema);
+    buffer_free(&writer->partition);
     free(writer->path);
     free(writer);
 }
@@ -75,9 +89,10 @@ static bool finish(struct data_writer *writer, const char *first_path, const cha
         if (first_path)
             metrics_of_deletes(writer->schema, &summary, first_path, last_path, &metrics);
         else
-            metrics_of_data(writer->schema, &summary, &metrics);
+            metrics_of_data(writer->schema, &summary, writer->whole_bounds_id, &metrics);
         *file = data_file_create(bytes_of_text(writer->path), first_path ? CONTENT_POSITION_DELETES : CONTENT_DATA,
-                                 summary.rows, summary.size, bytes_of_text(FORMAT_PARQUET), buffer_bytes(&metrics));
+                                 summary.rows, summary.size, buffer_bytes(&writer->partition),
+                                 bytes_of_text(FORMAT_PARQUET), buffer_bytes(&metrics));
         buffer_free(&metrics);
     }
     data_writer_abandon(writer);
@@ -129,8 +144,8 @@ static bool write_deletes(struct data_writer *writer, const struct file_rows *de
     return ok;
 }
 
-bool delete_file_write(struct storage *storage, const char *prefix, struct file_rows *deletes, size_t count,
-                       const struct data_file **file, struct error *err)
+bool delete_file_write(struct storage *storage, const char *prefix, struct bytes partition, struct file_rows *deletes,
+                       size_t count, const struct data_file **file, struct error *err)
 {
     if (count)
         qsort(deletes, count, sizeof *deletes, compare_paths);
@@ -146,8 +161,10 @@ bool delete_file_write(struct storage *storage, const char *prefix, struct file_
     bool ok = open_writer(storage, prefix, "-deletes", schema, DELETE_WRITER_MEMORY, &writer, err) &&
               write_deletes(writer, deletes, count, err);
     schema_release(schema);
-    if (ok)
-        return finish(writer, deletes[0].path, deletes[count - 1].path, file, err);
-    data_writer_abandon(writer);
-    return false;
+    if (!ok) {
+        data_writer_abandon(writer);
+        return false;
+    }
+    data_writer_set_partition(writer, partition);
+    return finish(writer, deletes[0].path, deletes[count - 1].path, file, err);
 }

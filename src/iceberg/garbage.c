@@ -6,8 +6,8 @@
 #include "base/cursor.h"
 #include "base/map.h"
 #include "base/random.h"
-#include "iceberg/handle.h"
-#include "iceberg/manifest.h"
+#include "iceberg/location.h"
+#include "iceberg/metadata.h"
 
 #define NOTES_FOLDER "%s/metadata/expired"
 
@@ -38,11 +38,19 @@ static bool is_inside(const char *location, const char *uri)
     return *rest == '/' && !strstr(rest, "/../") && !strstr(rest, "/./") && !strstr(rest, "//");
 }
 
-bool garbage_remove(struct storage *storage, const char *location, const text_list *uris, struct error *err)
+static bool is_inside_any(const text_list *locations, const char *uri)
+{
+    for (size_t i = 0; i < locations->count; i++)
+        if (is_inside(locations->items[i], uri))
+            return true;
+    return false;
+}
+
+bool garbage_remove(struct storage *storage, const text_list *locations, const text_list *uris, struct error *err)
 {
     bool ok = true;
     for (size_t i = 0; i < uris->count; i++)
-        if (is_inside(location, uris->items[i]) && !storage_remove(storage, uris->items[i], err))
+        if (is_inside_any(locations, uris->items[i]) && !storage_remove(storage, uris->items[i], err))
             ok = false;
     return ok;
 }
@@ -129,7 +137,8 @@ static bool note_for_later(struct storage *storage, const char *location, const 
 static bool read_note(struct storage *storage, const char *note, text_list *uris, struct error *err)
 {
     struct buffer content = {0};
-    bool ok = storage_get(storage, note, &content, err);
+    /* A table that shares the folder may have dealt with it just now. */
+    bool ok = storage_get(storage, note, &content, err) || err->kind == ERROR_NOT_FOUND;
     for (struct cursor in = cursor_over(buffer_bytes(&content)); cursor_left(&in);)
         ARRAY_PUSH(*uris, text_copy(cursor_text(&in)));
     buffer_free(&content);
@@ -152,12 +161,14 @@ static bool read_notes(struct storage *storage, const char *location, int64_t no
     return ok;
 }
 
-static bool remove_overdue(struct storage *storage, const char *location, int64_t now_ms, struct error *err)
+static bool remove_overdue(struct storage *storage, const text_list *locations, int64_t now_ms, struct error *err)
 {
     text_list notes = {0};
     text_list uris = {0};
-    bool ok = read_notes(storage, location, now_ms, &notes, &uris, err) &&
-              garbage_remove(storage, location, &uris, err) && garbage_remove(storage, location, &notes, err);
+    bool ok = true;
+    for (size_t i = 0; ok && i < locations->count; i++)
+        ok = read_notes(storage, locations->items[i], now_ms, &notes, &uris, err);
+    ok = ok && garbage_remove(storage, locations, &uris, err) && garbage_remove(storage, locations, &notes, err);
     text_list_clear(&notes);
     text_list_clear(&uris);
     return ok;
@@ -183,7 +194,14 @@ bool iceberg_table_remove_unnamed(const struct iceberg_table *table, const text_
     const json_t *snapshots = json_object_get(metadata, "snapshots");
     text_list notes = {0};
     text_list files = {0};
-    bool ok = read_notes(table->storage, table->location, INT64_MAX, &notes, &files, err);
+    text_list locations = {0};
+    location_list(metadata, &locations);
+    bool shared;
+    bool ok = location_is_shared(table, metadata, &shared, err);
+    if (shared)
+        map_free(&collection.unused);
+    for (size_t i = 0; ok && i < locations.count; i++)
+        ok = read_notes(table->storage, locations.items[i], INT64_MAX, &notes, &files, err);
     for (size_t i = 0; i < files.count; i++)
         map_put(&collection.unused, identity(files.items[i]), NULL);
     for (size_t i = 0; ok && i < json_array_size(snapshots); i++)
@@ -194,7 +212,8 @@ bool iceberg_table_remove_unnamed(const struct iceberg_table *table, const text_
     for (size_t i = 0; i < uris->count; i++)
         if (map_get(&collection.unused, identity(uris->items[i])))
             ARRAY_PUSH(files, text_copy(uris->items[i]));
-    ok = ok && garbage_remove(table->storage, table->location, &files, err);
+    ok = ok && garbage_remove(table->storage, &locations, &files, err);
+    text_list_clear(&locations);
     text_list_clear(&files);
     text_list_clear(&notes);
     json_decref(metadata);
@@ -202,7 +221,7 @@ bool iceberg_table_remove_unnamed(const struct iceberg_table *table, const text_
     return ok;
 }
 
-bool garbage_collect(struct storage *storage, const char *location, const struct expiry *expiry, int64_t grace_ms,
+bool garbage_collect(struct storage *storage, const text_list *locations, const struct expiry *expiry, int64_t grace_ms,
                      struct error *err)
 {
     struct collection collection = {storage};
@@ -222,11 +241,39 @@ bool garbage_collect(struct storage *storage, const char *location, const struct
     for (size_t i = 0; i < collection.manifests.count; i++)
         ARRAY_PUSH(files, text_copy(collection.manifests.items[i]));
     ok = ok &&
-         (grace_ms > 0 ? note_for_later(storage, location, &files, grace_ms, err)
-                       : garbage_remove(storage, location, &files, err)) &&
-         remove_overdue(storage, location, grace_ms == GARBAGE_PURGE ? INT64_MAX : clock_wall_us() / 1000, err);
+         (grace_ms > 0 ? note_for_later(storage, locations->items[0], &files, grace_ms, err)
+                       : garbage_remove(storage, locations, &files, err)) &&
+         remove_overdue(storage, locations, grace_ms == GARBAGE_PURGE ? INT64_MAX : clock_wall_us() / 1000, err);
 
     text_list_clear(&files);
     collection_free(&collection);
+    return ok;
+}
+
+static void add_paths(const json_t *metadata, const char *list_key, const char *key, text_list *paths)
+{
+    const json_t *list = json_object_get(metadata, list_key);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (json_text_at(json_array_get(list, i), key))
+            ARRAY_PUSH(*paths, text_copy(json_text_at(json_array_get(list, i), key)));
+}
+
+bool garbage_remove_table(struct storage *storage, const json_t *metadata, const char *metadata_uri, struct error *err)
+{
+    text_list locations = {0};
+    text_list files = {0};
+    struct expiry all = {0};
+    location_list(metadata, &locations);
+    add_paths(metadata, "snapshots", "manifest-list", &all.expired);
+    add_paths(metadata, "statistics", "statistics-path", &files);
+    add_paths(metadata, "partition-statistics", "statistics-path", &files);
+    add_paths(metadata, "metadata-log", "metadata-file", &files);
+    ARRAY_PUSH(files, text_copy(metadata_uri));
+    bool ok = (text_equal(metadata_property(metadata, "gc.enabled"), "false") ||
+               garbage_collect(storage, &locations, &all, GARBAGE_PURGE, err)) &&
+              garbage_remove(storage, &locations, &files, err) && location_vacate(storage, metadata, err);
+    expiry_free(&all);
+    text_list_clear(&files);
+    text_list_clear(&locations);
     return ok;
 }

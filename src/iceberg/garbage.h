@@ -1,10 +1,10 @@
-/* Deletes what a table no longer needs, but only inside the table's `location`. */
+/* Deletes what a table no longer needs, but only inside the table's `locations`, of which the first is current. */
 #pragma once
 
 #include "iceberg/history.h"
 #include "storage/storage.h"
 
-bool garbage_remove(struct storage *storage, const char *location, const text_list *uris, struct error *err);
+bool garbage_remove(struct storage *storage, const text_list *locations, const text_list *uris, struct error *err);
 
 /* In place of a grace period: also delete what is waiting for one to pass. */
 #define GARBAGE_PURGE (-1)
@@ -16,5 +16,8 @@ bool garbage_remove(struct storage *storage, const char *location, const text_li
  * A query may still be reading them, so with a grace period they are only noted under metadata/expired/, and deleted by
  * the first call after it has passed.
  */
-bool garbage_collect(struct storage *storage, const char *location, const struct expiry *expiry, int64_t grace_ms,
+bool garbage_collect(struct storage *storage, const text_list *locations, const struct expiry *expiry, int64_t grace_ms,
                      struct error *err);
+
+/* Deletes every file that a dropped table names, and the file that `metadata` is from. */
+bool garbage_remove_table(struct storage *storage, const json_t *metadata, const char *metadata_uri, struct error *err);

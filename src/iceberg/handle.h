@@ -1,7 +1,7 @@
 /* The inside of a table handle, for this layer alone. */
 #pragma once
 
-#include "iceberg/table.h"
+#include "iceberg/schema_json.h"
 
 /*
  * One version of a table. Parsed metadata takes half a megabyte and a task may have thousands of tables, so this keeps
@@ -13,8 +13,9 @@ struct table_version {
     size_t text_size;
     const struct property *properties, *summary; /* each ends with a NULL key */
     uint32_t last_field_id;
-    const struct schema *schema; /* once it has been asked for */
-    text_list lent;              /* values from older summaries that callers have borrowed */
+    const struct schema *schema; /* these two once they have been asked for */
+    opaque_list opaque;
+    text_list lent; /* values from older summaries that callers have borrowed */
     struct arena arena;
 };
 
@@ -31,4 +32,3 @@ void table_version_free(struct table_version *version); /* takes NULL */
 
 /* A copy that the caller may change, and releases. */
 json_t *table_metadata(const struct iceberg_table *table);
-bool table_write_hint(const struct iceberg_table *table, const char *metadata_uri, struct error *err);

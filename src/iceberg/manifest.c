@@ -5,12 +5,13 @@
 #include "base/utf8.h"
 #include "iceberg/avro_schemas.h"
 #include "iceberg/metrics.h"
+#include "iceberg/tuple.h"
 
 /* Far above any real file, and low enough that sums over a table do not overflow. */
 #define LARGEST_COUNT (INT64_C(1) << 40)
 
 /* clang-format off */
-#define ENTRY_SCHEMA(metrics)                            \
+#define ENTRY_SCHEMA(partition, metrics)                 \
     RECORD("manifest_entry",                             \
         REQUIRED(0, "status", INT) ","                   \
         OPTIONAL(1, "snapshot_id", LONG) ","             \
@@ -20,7 +21,7 @@
             REQUIRED(134, "content", INT) ","            \
             REQUIRED(100, "file_path", STRING) ","       \
             REQUIRED(101, "file_format", STRING) ","     \
-            REQUIRED(102, "partition", RECORD("r102", "")) "," \
+            REQUIRED(102, "partition", RECORD("r102", partition)) "," \
             REQUIRED(103, "record_count", LONG) ","      \
             REQUIRED(104, "file_size_in_bytes", LONG) "," \
             metrics)))
@@ -61,11 +62,15 @@ void manifest_entries_clear(manifest_entries *entries)
 void manifest_list_add(struct manifest_list *list, struct manifest manifest)
 {
     manifest.path = arena_text(&list->arena, manifest.path);
+    manifest.summaries.data = (const uint8_t *)arena_copy(&list->arena, manifest.summaries);
     ARRAY_PUSH(list->manifests, manifest);
 }
 
 void manifest_list_free(struct manifest_list *list)
 {
+    for (size_t i = 0; i < list->specs.count; i++)
+        partition_spec_release(list->specs.items[i]);
+    free(list->specs.items);
     free(list->manifests.items);
     arena_free(&list->arena);
     *list = (struct manifest_list){0};
@@ -86,7 +91,7 @@ void manifest_count(struct manifest *manifest, const struct manifest_entry *entr
 
 /* ---- Writing ---- */
 
-static void put_entry(struct buffer *out, const struct manifest_entry *entry)
+static void put_entry(struct buffer *out, const struct partition_spec *spec, const struct manifest_entry *entry)
 {
     const struct data_file *file = entry->file;
     bool inherits = entry->status == ENTRY_ADDED;
@@ -100,35 +105,61 @@ static void put_entry(struct buffer *out, const struct manifest_entry *entry)
     avro_put_long(out, file->content);
     avro_put_text(out, file->path);
     avro_put_text(out, file->metrics->format);
+    tuple_encode(spec, file->partition, out);
     avro_put_long(out, file->rows);
     avro_put_long(out, file->size);
     buffer_append(out, file->metrics->encoded.data, file->metrics->encoded.size);
 }
 
-struct buffer manifest_encode(const struct manifest_origin *origin, const struct manifest_entry *entries, size_t count,
-                              struct manifest *manifest)
+static void list_manifest(struct manifest manifest, const struct manifest_entry *entries, size_t count,
+                          struct manifest_list *list)
+{
+    struct bytes *partitions = memory_zeroed(count, sizeof *partitions);
+    for (size_t i = 0; i < count; i++)
+        partitions[i] = entries[i].file->partition;
+    struct buffer summaries = {0};
+    tuple_summarize(manifest.spec, partitions, count, &summaries);
+    manifest.summaries = buffer_bytes(&summaries);
+    manifest_count(&manifest, entries, count);
+    manifest_list_add(list, manifest);
+    buffer_free(&summaries);
+    free(partitions);
+}
+
+struct buffer manifest_encode(const struct manifest_origin *origin, const struct partition_spec *spec,
+                              const struct manifest_entry *entries, size_t count, const char *path,
+                              struct manifest_list *list)
 {
     bool holds_deletes = count && entries[0].file->content != CONTENT_DATA;
     struct arena texts = {0};
     const struct avro_header headers[] = {
-        {"schema", origin->schema_json}, {"schema-id", arena_format(&texts, "%" PRId64, origin->schema_id)},
-        {"partition-spec", "[]"},        {"partition-spec-id", arena_format(&texts, "%" PRId64, origin->spec_id)},
-        {"format-version", "2"},         {"content", holds_deletes ? "deletes" : "data"},
+        {"schema", origin->schema_json},
+        {"schema-id", arena_format(&texts, "%" PRId64, origin->schema_id)},
+        {"partition-spec", spec->fields_json},
+        {"partition-spec-id", arena_format(&texts, "%" PRId64, spec->id)},
+        {"format-version", "2"},
+        {"content", holds_deletes ? "deletes" : "data"},
     };
+    struct buffer tuple = {0};
+    tuple_describe(spec, &tuple);
     struct avro_writer writer;
-    avro_begin(&writer, arena_format(&texts, ENTRY_SCHEMA("%s"), metrics_avro_fields), headers, COUNT_OF(headers));
+    avro_begin(&writer, arena_format(&texts, ENTRY_SCHEMA("%s", "%s"), buffer_text(&tuple), metrics_avro_fields),
+               headers, COUNT_OF(headers));
+    buffer_free(&tuple);
     arena_free(&texts);
     for (size_t i = 0; i < count; i++) {
-        put_entry(&writer.block, &entries[i]);
+        put_entry(&writer.block, spec, &entries[i]);
         avro_end_record(&writer);
     }
     struct buffer file = avro_finish(&writer);
-    *manifest = (struct manifest){.size = (int64_t)file.size,
-                                  .spec_id = origin->spec_id,
-                                  .snapshot_id = origin->snapshot_id,
-                                  .sequence = origin->sequence,
-                                  .holds_deletes = holds_deletes};
-    manifest_count(manifest, entries, count);
+    struct manifest manifest = {.path = path,
+                                .size = (int64_t)file.size,
+                                .spec_id = spec->id,
+                                .snapshot_id = origin->snapshot_id,
+                                .sequence = origin->sequence,
+                                .holds_deletes = holds_deletes,
+                                .spec = spec};
+    list_manifest(manifest, entries, count, list);
     return file;
 }
 
@@ -145,8 +176,10 @@ static void put_manifest(struct buffer *out, const struct manifest *manifest)
         avro_put_long(out, manifest->files[counted[i]]);
     for (size_t i = 0; i < COUNT_OF(counted); i++)
         avro_put_long(out, manifest->rows[counted[i]]);
-    avro_put_optional(out, true);
-    avro_put_long(out, 0); /* no partition fields */
+    if (manifest->summaries.size)
+        buffer_append(out, manifest->summaries.data, manifest->summaries.size);
+    else
+        avro_put_optional(out, false);
 }
 
 struct buffer manifest_list_encode(const struct manifest_origin *origin, const struct manifest_list *list)
@@ -194,7 +227,7 @@ static struct bytes text_at(const struct avro_value *record, int32_t field_id)
 struct entry_reader {
     const struct manifest *manifest;
     manifest_entries *entries;
-    struct buffer metrics;
+    struct buffer partition, metrics;
 };
 
 static const struct data_file *file_of_record(struct entry_reader *reader, const struct avro_value *record)
@@ -208,9 +241,13 @@ static const struct data_file *file_of_record(struct entry_reader *reader, const
         (content != CONTENT_DATA) != reader->manifest->holds_deletes || !path.size || !format.size || rows == UNKNOWN ||
         size == UNKNOWN)
         return NULL;
-    reader->metrics.size = 0;
+    reader->partition.size = reader->metrics.size = 0;
+    const struct partition_spec *spec = reader->manifest->spec;
+    if (spec && !tuple_decode(spec, avro_field(record, 102, AVRO_RECORD), &reader->partition))
+        return NULL;
     metrics_of_record(record, &reader->metrics);
-    return data_file_create(path, (enum file_content)content, rows, size, format, buffer_bytes(&reader->metrics));
+    return data_file_create(path, (enum file_content)content, rows, size, buffer_bytes(&reader->partition), format,
+                            buffer_bytes(&reader->metrics));
 }
 
 static bool take_entry(void *self, const struct avro_value *record, struct error *err)
@@ -241,6 +278,7 @@ bool manifest_decode(struct bytes file, const struct manifest *manifest, manifes
     struct entry_reader reader = {manifest, entries};
     size_t before = entries->count;
     bool ok = avro_read(file, (struct avro_sink){take_entry, &reader}, err);
+    buffer_free(&reader.partition);
     buffer_free(&reader.metrics);
     /* Avro has no end mark, so a file that was cut between two blocks shows only here. */
     if (ok && (int64_t)(entries->count - before) < manifest_live_count(manifest))
@@ -270,6 +308,10 @@ static bool take_manifest(void *self, const struct avro_value *record, struct er
         return error_set(err, ERROR_FAILED, "a line lacks a required field, or has a wrong value in one");
     if (avro_field(record, 519, AVRO_BYTES)->bytes.size)
         return error_set(err, ERROR_FAILED, "encrypted manifests are not supported");
+    struct buffer summaries = {0};
+    tuple_copy_summaries(avro_field(record, 507, AVRO_ARRAY), &summaries);
+    manifest.summaries = bytes_of(arena_copy(&list->arena, buffer_bytes(&summaries)), summaries.size);
+    buffer_free(&summaries);
     ARRAY_PUSH(list->manifests, manifest);
     return true;
 }

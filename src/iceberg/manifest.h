@@ -2,6 +2,7 @@
 #pragma once
 
 #include "iceberg/data_file.h"
+#include "iceberg/levels.h"
 
 /* For a sequence number or count that an older writer left out. */
 #define UNKNOWN (-1)
@@ -30,6 +31,9 @@ struct manifest {
     int64_t size, spec_id, snapshot_id, sequence, min_sequence;
     bool holds_deletes;
     int64_t files[ENTRY_STATUS_COUNT], rows[ENTRY_STATUS_COUNT];
+    struct bytes summaries; /* of its partitions, encoded */
+    /* Borrowed. Without one, the files that are read have no partition, and cannot be written again. */
+    const struct partition_spec *spec;
 };
 
 static inline int64_t manifest_live_count(const struct manifest *manifest)
@@ -37,9 +41,10 @@ static inline int64_t manifest_live_count(const struct manifest *manifest)
     return manifest->files[ENTRY_ADDED] + manifest->files[ENTRY_EXISTING];
 }
 
-/* Zero it to start. The paths live in `arena`. */
+/* Zero it to start. The paths and summaries live in `arena`. */
 struct manifest_list {
     ARRAY(struct manifest) manifests;
+    ARRAY(const struct partition_spec *) specs; /* it holds a reference to each */
     struct arena arena;
 };
 
@@ -48,16 +53,17 @@ void manifest_list_free(struct manifest_list *list);
 
 /* The snapshot that new manifests and their list are written for. */
 struct manifest_origin {
-    int64_t snapshot_id, parent_id, sequence, schema_id, spec_id;
+    int64_t snapshot_id, parent_id, sequence, schema_id;
     const char *schema_json;
 };
 
 /* Sets the counts and the least sequence number. */
 void manifest_count(struct manifest *manifest, const struct manifest_entry *entries, size_t count);
 
-/* The entries are all data files or all delete files. `*manifest` describes the result, but has no path yet. */
-struct buffer manifest_encode(const struct manifest_origin *origin, const struct manifest_entry *entries, size_t count,
-                              struct manifest *manifest);
+/* The entries are of this spec, and all data files or all delete files. Adds the manifest's line to `list`. */
+struct buffer manifest_encode(const struct manifest_origin *origin, const struct partition_spec *spec,
+                              const struct manifest_entry *entries, size_t count, const char *path,
+                              struct manifest_list *list);
 struct buffer manifest_list_encode(const struct manifest_origin *origin, const struct manifest_list *list);
 
 /* These append, also when they fail. Of a manifest they take the live entries, and leave out the deleted ones. */

@@ -3,9 +3,11 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/map.h"
 #include "base/random.h"
 #include "iceberg/history.h"
 #include "iceberg/schema_json.h"
+#include "iceberg/spec_json.h"
 #include "iceberg/summary.h"
 
 #define FORMAT_VERSION 2
@@ -166,14 +168,27 @@ json_t *metadata_create(const char *location)
     /* clang-format on */
 }
 
+static void attach_specs(const json_t *metadata, struct manifest_list *list)
+{
+    const json_t *specs = json_object_get(metadata, "partition-specs");
+    for (size_t i = 0; i < json_array_size(specs); i++) {
+        const struct partition_spec *spec;
+        struct error unusable;
+        if (!spec_json_read(metadata, json_int_at(json_array_get(specs, i), "spec-id"), &spec, &unusable))
+            continue;
+        ARRAY_PUSH(list->specs, spec);
+        for (size_t k = 0; k < list->manifests.count; k++)
+            if (list->manifests.items[k].spec_id == spec->id)
+                list->manifests.items[k].spec = spec;
+    }
+}
+
 bool metadata_check_spec(const json_t *metadata, int64_t spec_id, struct error *err)
 {
-    const json_t *fields = json_object_get(find_by_id(metadata, "partition-specs", "spec-id", spec_id), "fields");
-    if (!json_is_array(fields))
-        return error_set(err, ERROR_TABLE, "the metadata is damaged: it has no partition spec %" PRId64, spec_id);
-    return !json_array_size(fields) ||
-           error_set(err, ERROR_TABLE,
-                     "the table is partitioned, which is not supported. Drop it, or use another name");
+    const struct partition_spec *spec = NULL;
+    bool ok = spec_json_read(metadata, spec_id, &spec, err);
+    partition_spec_release(spec);
+    return ok;
 }
 
 /* Avro has no end mark, so a list that was cut between two blocks shows only against totals that we can trust. */
@@ -193,44 +208,91 @@ bool metadata_read_manifests(const json_t *metadata, struct storage *storage, st
 {
     const json_t *snapshot = metadata_current_snapshot(metadata);
     const char *uri = json_text_at(snapshot, "manifest-list");
-    bool ok = metadata_check_spec(metadata, json_int_at(metadata, "default-spec-id"), err) &&
-              (!uri || manifest_list_read(storage, uri, list, err));
-    for (size_t i = 0; ok && i < list->manifests.count; i++)
-        ok = metadata_check_spec(metadata, list->manifests.items[i].spec_id, err);
+    bool ok = !uri || manifest_list_read(storage, uri, list, err);
+    attach_specs(metadata, list);
     if (ok && lacks_files(snapshot, list))
         return error_set(err, ERROR_TABLE, "%s lists fewer files than its snapshot has. Copy the table again", uri);
     return ok;
 }
 
-/* Compares only what the row model holds, so that another engine's comments on columns are no change. */
-static bool is_current_schema(const json_t *metadata, const json_t *wanted)
+/* Takes the stored schema's comments, and its opaque columns, each at the place that it had if there still is one. */
+static bool keep_foreign_parts(const json_t *stored, const struct opaque_column *opaque, size_t opaque_count,
+                               json_t *next, struct error *err)
 {
-    const json_t *stored = metadata_current_schema(metadata);
-    const struct schema *schema = NULL;
-    json_t *json = NULL;
-    struct error unsupported;
-    bool same = stored && iceberg_schema_from_json(stored, (struct table_name){"", ""}, &schema, &unsupported) &&
-                iceberg_schema_to_json(schema, &json, &unsupported) && json_equal(json, wanted);
-    schema_release(schema);
-    json_decref(json);
-    return same;
+    json_t *fields = json_object_get(next, "fields");
+    const json_t *old_fields = json_object_get(stored, "fields");
+    struct map by_id = {0};
+    for (size_t i = 0; i < json_array_size(fields); i++) {
+        int64_t id = json_int_at(json_array_get(fields, i), "id");
+        map_put(&by_id, MAP_KEY(id), json_array_get(fields, i));
+    }
+    size_t found = 0;
+    for (size_t i = 0; i < json_array_size(old_fields); i++) {
+        json_t *old = json_array_get(old_fields, i);
+        int64_t id = json_int_at(old, "id");
+        json_t *field = map_get(&by_id, MAP_KEY(id));
+        if (field && json_object_get(old, "doc"))
+            json_object_set(field, "doc", json_object_get(old, "doc"));
+        for (size_t k = 0; !field && k < opaque_count; k++) {
+            if (opaque[k].id != id)
+                continue;
+            field = json_copy(old);
+            json_object_set_new(field, "name", json_string(opaque[k].name));
+            json_object_set_new(field, "required", json_false());
+            json_array_insert_new(fields, MIN(i, json_array_size(fields)), field);
+            found++;
+        }
+    }
+    map_free(&by_id);
+    return found >= opaque_count || error_set(err, ERROR_TABLE, "a column that was to stay is not in the table");
 }
 
-bool metadata_set_schema(json_t *metadata, const struct schema *schema, struct error *err)
+/* The stored schema as Calve would write it, so that spelling is no change; NULL if it never would. */
+static json_t *respell(const json_t *stored)
+{
+    const struct schema *schema = NULL;
+    opaque_list opaque = {0};
+    json_t *json = NULL;
+    struct error damaged;
+    if (stored && iceberg_schema_from_json(stored, (struct table_name){"", ""}, &schema, &opaque, &damaged) &&
+        iceberg_schema_to_json(schema, &json, &damaged))
+        keep_foreign_parts(stored, opaque.items, opaque.count, json, &damaged);
+    bool relaxed = false;
+    for (size_t i = 0; i < opaque.count; i++)
+        relaxed = relaxed ||
+                  json_is_true(json_object_get(find_by_id(stored, "fields", "id", opaque.items[i].id), "required"));
+    free(opaque.items);
+    schema_release(schema);
+    if (!relaxed)
+        return json;
+    json_decref(json);
+    return NULL;
+}
+
+void metadata_raise_last_field_id(json_t *metadata, uint32_t id)
+{
+    json_object_set_new(metadata, "last-column-id", json_integer(MAX(json_int_at(metadata, "last-column-id"), id)));
+}
+
+bool metadata_set_schema(json_t *metadata, const struct schema *schema, const struct opaque_column *opaque,
+                         size_t opaque_count, struct error *err)
 {
     json_t *json;
     if (!iceberg_schema_to_json(schema, &json, err))
         return false;
-    if (!is_current_schema(metadata, json)) {
+    const json_t *stored = metadata_current_schema(metadata);
+    json_t *current = respell(stored);
+    bool ok = keep_foreign_parts(stored, opaque, opaque_count, json, err);
+    if (ok && !json_equal(json, current)) {
         int64_t id = greatest(metadata, "schemas", "schema-id", -1) + 1;
-        int64_t last_id = MAX(json_int_at(metadata, "last-column-id"), iceberg_schema_last_id(schema));
         json_object_set_new(json, "schema-id", json_integer(id));
         json_array_append(json_object_get(metadata, "schemas"), json);
         json_object_set_new(metadata, "current-schema-id", json_integer(id));
-        json_object_set_new(metadata, "last-column-id", json_integer(last_id));
+        metadata_raise_last_field_id(metadata, iceberg_schema_last_id(schema));
     }
+    json_decref(current);
     json_decref(json);
-    return true;
+    return ok;
 }
 
 bool metadata_set_texts(json_t *object, const struct property *texts, size_t count, struct error *err)

@@ -21,13 +21,18 @@ json_t *metadata_current_schema(const json_t *metadata);
 json_t *metadata_current_snapshot(const json_t *metadata);
 const char *metadata_property(const json_t *metadata, const char *key);
 
-/* Partitions are ERROR_TABLE. */
+/* ERROR_TABLE unless Calve can use the spec. */
 bool metadata_check_spec(const json_t *metadata, int64_t spec_id, struct error *err);
-/* Appends the manifests of the current snapshot, also when it fails. */
+/*
+ * Fills a zeroed list with the manifests of the current snapshot, also when it fails. It also gets every spec that
+ * Calve can use; a manifest of any other has none.
+ */
 bool metadata_read_manifests(const json_t *metadata, struct storage *storage, struct manifest_list *list,
                              struct error *err);
 
-bool metadata_set_schema(json_t *metadata, const struct schema *schema, struct error *err);
+bool metadata_set_schema(json_t *metadata, const struct schema *schema, const struct opaque_column *opaque,
+                         size_t opaque_count, struct error *err);
+void metadata_raise_last_field_id(json_t *metadata, uint32_t id);
 /* Sets members of a properties or summary object. A NULL value removes one. */
 bool metadata_set_texts(json_t *object, const struct property *texts, size_t count, struct error *err);
 

@@ -116,12 +116,26 @@ static void add_bounds(struct values *metrics, const struct field *field, const 
     buffer_free(&bound);
 }
 
-void metrics_of_data(const struct schema *schema, const struct parquet_summary *summary, struct buffer *out)
+static void add_whole_bounds(struct values *metrics, uint32_t field_id, struct bytes lower, struct bytes upper)
+{
+    avro_put_bytes(add_keyed(&metrics[LOWER_BOUNDS], field_id), lower);
+    avro_put_bytes(add_keyed(&metrics[UPPER_BOUNDS], field_id), upper);
+}
+
+void metrics_of_data(const struct schema *schema, const struct parquet_summary *summary, uint32_t whole_bounds_id,
+                     struct buffer *out)
 {
     struct values metrics[METRIC_COUNT] = {0};
     add_counts(metrics, schema, summary);
-    for (uint32_t i = 0; i < schema->field_count; i++)
-        add_bounds(metrics, &schema->fields[i], &summary->columns[i]);
+    for (uint32_t i = 0; i < schema->field_count; i++) {
+        const struct field *field = &schema->fields[i];
+        const struct parquet_column_summary *column = &summary->columns[i];
+        if (field->id == whole_bounds_id && field->type.kind == TYPE_STRING && column->has_bounds &&
+            MAX(column->lower.size, column->upper.size) < PARQUET_BOUND_BYTES)
+            add_whole_bounds(metrics, field->id, column->lower, column->upper);
+        else
+            add_bounds(metrics, field, column);
+    }
     finish(metrics, out);
 }
 
@@ -130,8 +144,7 @@ void metrics_of_deletes(const struct schema *schema, const struct parquet_summar
 {
     struct values metrics[METRIC_COUNT] = {0};
     add_counts(metrics, schema, summary);
-    avro_put_text(add_keyed(&metrics[LOWER_BOUNDS], schema->fields[0].id), first_path);
-    avro_put_text(add_keyed(&metrics[UPPER_BOUNDS], schema->fields[0].id), last_path);
+    add_whole_bounds(metrics, schema->fields[0].id, bytes_of_text(first_path), bytes_of_text(last_path));
     add_bounds(metrics, &schema->fields[1], &summary->columns[1]);
     if (text_equal(first_path, last_path))
         avro_put_text(add_value(&metrics[REFERENCED_FILE]), first_path);
@@ -166,31 +179,75 @@ void metrics_of_record(const struct avro_value *record, struct buffer *out)
     finish(metrics, out);
 }
 
-static void skip_metric(struct cursor *cursor, const struct layout *layout)
+/* What one metric says of one field. */
+struct finding {
+    bool known;
+    int64_t number;
+    struct bytes bytes;
+};
+
+static struct finding read_metric(struct cursor *cursor, const struct layout *layout, uint32_t field_id)
 {
+    struct finding finding = {0};
+    int64_t branch = cursor_zigzag(cursor);
+    if (branch == 0)
+        return finding;
     int64_t count = layout->repeated ? cursor_zigzag(cursor) : 1;
-    if (count < 1)
+    if (branch != 1 || count < 1)
         cursor_fail(cursor);
     for (; !cursor->failed && count > 0; count--) {
-        if (layout->key_id)
-            cursor_zigzag(cursor);
+        bool wanted = layout->key_id && cursor_zigzag(cursor) == field_id;
         int64_t number = cursor_zigzag(cursor);
-        if (layout->kind == AVRO_BYTES)
-            cursor_bytes(cursor, (size_t)number);
+        struct bytes bytes = cursor_bytes(cursor, layout->kind == AVRO_BYTES ? (size_t)number : 0);
+        if (wanted)
+            finding = (struct finding){true, number, bytes};
     }
     if (layout->repeated && cursor_zigzag(cursor) != 0)
         cursor_fail(cursor);
+    return finding;
+}
+
+static bool read_metrics(struct bytes encoded, uint32_t field_id, struct finding findings[METRIC_COUNT])
+{
+    struct cursor cursor = cursor_over(encoded);
+    for (size_t i = 0; i < METRIC_COUNT; i++)
+        findings[i] = read_metric(&cursor, &layouts[i], field_id);
+    return !cursor.failed && !cursor_left(&cursor);
 }
 
 bool metrics_are_well_formed(struct bytes encoded)
 {
-    struct cursor cursor = cursor_over(encoded);
-    for (size_t i = 0; i < METRIC_COUNT; i++) {
-        int64_t branch = cursor_zigzag(&cursor);
-        if (branch == 1)
-            skip_metric(&cursor, &layouts[i]);
-        else if (branch != 0)
-            return false;
-    }
-    return !cursor.failed && !cursor_left(&cursor);
+    struct finding findings[METRIC_COUNT];
+    return read_metrics(encoded, 0, findings);
+}
+
+enum presence data_file_holds(const struct data_file *file, uint32_t field_id, const char *value)
+{
+    struct finding findings[METRIC_COUNT];
+    read_metrics(file->metrics->encoded, field_id, findings);
+    struct finding nulls = findings[NULL_COUNTS];
+    struct finding lower = findings[LOWER_BOUNDS];
+    struct finding upper = findings[UPPER_BOUNDS];
+    int above_lower = lower.known ? bytes_compare(bytes_of_text(value), lower.bytes) : 1;
+    int below_upper = upper.known ? bytes_compare(upper.bytes, bytes_of_text(value)) : 1;
+    if (above_lower < 0 || below_upper < 0 || (nulls.known && nulls.number == file->rows))
+        return IN_NO_ROW;
+    return !above_lower && !below_upper && nulls.known && !nulls.number ? IN_EVERY_ROW : IN_SOME_ROWS;
+}
+
+int64_t data_file_null_count(const struct data_file *file, uint32_t field_id)
+{
+    struct finding findings[METRIC_COUNT];
+    read_metrics(file->metrics->encoded, field_id, findings);
+    return findings[NULL_COUNTS].known ? findings[NULL_COUNTS].number : -1;
+}
+
+int64_t data_file_greatest(const struct data_file *file, uint32_t field_id)
+{
+    struct finding findings[METRIC_COUNT];
+    read_metrics(file->metrics->encoded, field_id, findings);
+    struct bytes upper = findings[UPPER_BOUNDS].bytes;
+    if (upper.size == sizeof(int32_t)) /* from before the field was widened */
+        return (int32_t)load_le32(upper.data);
+    return upper.size == sizeof(int64_t) ? (int64_t)load_le64(upper.data) : INT64_MAX;
 }

@@ -19,7 +19,8 @@ struct file_metrics {
 extern const char metrics_avro_fields[];
 
 /* These append the encoded form to `out`. */
-void metrics_of_data(const struct schema *schema, const struct parquet_summary *summary, struct buffer *out);
+void metrics_of_data(const struct schema *schema, const struct parquet_summary *summary, uint32_t whole_bounds_id,
+                     struct buffer *out);
 /* Readers match a delete file to data files by its bounds, so these are whole paths. */
 void metrics_of_deletes(const struct schema *schema, const struct parquet_summary *summary, const char *first_path,
                         const char *last_path, struct buffer *out);
@@ -30,4 +31,4 @@ bool metrics_are_well_formed(struct bytes encoded);
 
 /* One reference to a file with copies of all these. */
 const struct data_file *data_file_create(struct bytes path, enum file_content content, int64_t rows, int64_t size,
-                                         struct bytes format, struct bytes encoded_metrics);
+                                         struct bytes partition, struct bytes format, struct bytes encoded_metrics);

@@ -51,7 +51,10 @@ static bool read_entries(struct iceberg_table *table, struct plan *plan, struct 
     bool ok = metadata_read_manifests(metadata, table->storage, &list, err);
     for (size_t i = list.manifests.count; ok && i--;) { /* oldest first */
         const struct manifest *manifest = &list.manifests.items[i];
-        ok = manifest_read(table->storage, manifest, manifest->holds_deletes ? &plan->deletes : &plan->data, err);
+        manifest_entries *entries = manifest->holds_deletes ? &plan->deletes : &plan->data;
+        size_t before = entries->count;
+        ok = manifest_read(table->storage, manifest, entries, err) &&
+             (manifest->spec || entries->count == before || metadata_check_spec(metadata, manifest->spec_id, err));
     }
     manifest_list_free(&list);
     json_decref(metadata);
@@ -76,11 +79,12 @@ static bool list_files(struct plan *plan, struct error *err)
     return true;
 }
 
-/* NULL if the file is no longer live, or is newer than the deletes. */
+/* NULL if the file is no longer live, or is newer than the deletes, or in another partition. */
 static struct live_file *find_target(const struct plan *plan, struct bytes path)
 {
     const struct manifest_entry *entry = map_get(&plan->data_by_path, path);
-    if (!entry || entry->data_sequence > plan->applying->data_sequence)
+    if (!entry || entry->data_sequence > plan->applying->data_sequence ||
+        !bytes_equal(entry->file->partition, plan->applying->file->partition))
         return NULL;
     return &plan->live->data.items[entry - plan->data.items];
 }

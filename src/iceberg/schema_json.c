@@ -39,9 +39,11 @@ static json_t *type_to_json(const struct field *field)
 static json_t *identifiers_to_json(const struct schema *schema)
 {
     json_t *ids = json_array();
-    for (uint32_t i = 0; i < schema->key_count; i++) {
-        const struct field *field = &schema->fields[schema->key[i]];
+    for (uint32_t i = 0; i < schema->field_count; i++) {
+        const struct field *field = &schema->fields[i];
         enum type_kind kind = field->type.kind;
+        if (!field->identifies)
+            continue;
         if (!field->required || kind == TYPE_FLOAT || kind == TYPE_DOUBLE || kind == TYPE_LIST) {
             json_array_clear(ids);
             break;
@@ -88,46 +90,47 @@ static bool type_from_json(const json_t *json, struct field *field)
     return id_from_json(json_object_get(json, "element-id"), &field->element_id);
 }
 
-static bool field_from_json(const json_t *json, struct arena *arena, struct field *field, struct error *err)
-{
-    field->name = arena_text(arena, json_text_at(json, "name"));
-    field->required = json_is_true(json_object_get(json, "required"));
-    if (!field->name || !id_from_json(json_object_get(json, "id"), &field->id))
-        return error_set(err, ERROR_TABLE, "a column has no name or no id");
-    const json_t *type = json_object_get(json, "type");
-    if (type_from_json(type, field))
-        return true;
-    const char *kind = json_is_string(type) ? json_string_value(type) : json_text_at(type, "type");
-    return error_set(err, ERROR_TABLE, "column \"%s\" has a type that Calve cannot read (%s). Drop that column",
-                     field->name, kind ? kind : "none");
-}
-
-static bool key_from_json(const json_t *ids, struct schema *schema, struct error *err)
+/* A part of a key identifies nothing, so there is none if one of its fields is no column here. */
+static void key_from_json(const json_t *ids, struct schema *schema)
 {
     for (size_t i = 0; i < json_array_size(ids); i++) {
-        uint32_t index = 0;
-        while (index < schema->field_count && schema->fields[index].id != json_integer_value(json_array_get(ids, i)))
-            index++;
-        if (index == schema->field_count)
-            return error_set(err, ERROR_TABLE, "an identifier field is no column");
+        uint32_t id;
+        uint32_t index = id_from_json(json_array_get(ids, i), &id) ? schema_find_id(schema, id, 0) : UINT32_MAX;
+        if (index >= schema->field_count) {
+            schema->key_count = 0;
+            break;
+        }
         if (!schema_is_key(schema, index))
             schema->key[schema->key_count++] = index;
     }
-    return true;
+    for (uint32_t i = 0; i < schema->key_count; i++)
+        schema->fields[schema->key[i]].identifies = true;
 }
 
 bool iceberg_schema_from_json(const json_t *json, struct table_name name, const struct schema **schema,
-                              struct error *err)
+                              opaque_list *opaque, struct error *err)
 {
     const json_t *fields = json_object_get(json, "fields");
     struct schema *read = schema_create(name.space, name.name, (uint32_t)json_array_size(fields));
+    read->field_count = 0;
     bool ok = true;
-    for (uint32_t i = 0; ok && i < read->field_count; i++)
-        ok = field_from_json(json_array_get(fields, i), &read->arena, &read->fields[i], err);
-    if (!ok || !check_fields(read, err) || !key_from_json(json_object_get(json, "identifier-field-ids"), read, err)) {
+    for (size_t i = 0; ok && i < json_array_size(fields); i++) {
+        const json_t *column = json_array_get(fields, i);
+        struct field field = {.name = arena_text(&read->arena, json_text_at(column, "name")),
+                              .required = json_is_true(json_object_get(column, "required"))};
+        if (!field.name || !id_from_json(json_object_get(column, "id"), &field.id))
+            ok = error_set(err, ERROR_TABLE, "a column has no name or no id");
+        else if (type_from_json(json_object_get(column, "type"), &field))
+            read->fields[read->field_count++] = field;
+        else
+            ARRAY_PUSH(*opaque, (struct opaque_column){field.id, field.name});
+    }
+    if (!ok || !check_fields(read, err)) {
         schema_release(read);
+        opaque->count = 0;
         return false;
     }
+    key_from_json(json_object_get(json, "identifier-field-ids"), read);
     *schema = read;
     return true;
 }

@@ -1,12 +1,13 @@
 /* Schemas as table metadata spells them. */
 #pragma once
 
-#include "iceberg/catalog.h"
-#include "model/schema.h"
+#include "iceberg/table.h"
 
-/* Without a "schema-id". The key becomes the identifier fields only if Iceberg allows every field of it there. */
+typedef ARRAY(struct opaque_column) opaque_list;
+
+/* Without a "schema-id". There are identifier fields only if Iceberg allows all that have `identifies` there. */
 bool iceberg_schema_to_json(const struct schema *schema, json_t **json, struct error *err);
-/* A type that the row model lacks is ERROR_TABLE. */
+/* Columns of types that the row model lacks go to `opaque`, with names that live as long as the schema. */
 bool iceberg_schema_from_json(const json_t *json, struct table_name name, const struct schema **schema,
-                              struct error *err);
+                              opaque_list *opaque, struct error *err);
 uint32_t iceberg_schema_last_id(const struct schema *schema);

@@ -1,6 +1,7 @@
 /*
  * A snapshot takes over its parent's manifests, and rewrites only those that lose a file. Small manifests of our own
  * are merged eight of a size at a time, so an entry is written a few times in its life however often the table commits.
+ * A manifest has one spec, so all of this happens spec by spec.
  */
 #include "iceberg/snapshot.h"
 
@@ -23,10 +24,12 @@ struct builder {
     const char *location;
     const struct iceberg_change *change;
     struct manifest_origin origin;
+    const struct partition_spec *spec; /* of the manifests that are being built */
     struct manifest_list parent, next;
     struct map adding;      /* by path */
     struct map removing[2]; /* the data files and the delete files that are still to be found */
     struct tally added, removed;
+    size_t added_count;
     text_list *written;
 };
 
@@ -39,17 +42,22 @@ static bool put_file(struct builder *builder, char *uri, struct buffer content, 
     return ok;
 }
 
+static int compare_partitions(const void *a, const void *b)
+{
+    return bytes_compare(((const struct manifest_entry *)a)->file->partition,
+                         ((const struct manifest_entry *)b)->file->partition);
+}
+
 /* Empties `entries`. */
 static bool write_manifests(struct builder *builder, manifest_entries *entries, struct error *err)
 {
+    if (entries->count > MOST_ENTRIES && builder->spec->count) /* so that a query can skip most of the manifests */
+        qsort(entries->items, entries->count, sizeof *entries->items, compare_partitions);
     bool ok = true;
     for (size_t first = 0; ok && first < entries->count; first += MOST_ENTRIES) {
-        struct manifest manifest;
-        struct buffer content = manifest_encode(&builder->origin, entries->items + first,
-                                                MIN(entries->count - first, MOST_ENTRIES), &manifest);
         char *uri = text_format("%s/metadata/%s" OUR_MANIFEST_SUFFIX, builder->location, random_uuid().text);
-        manifest.path = uri;
-        manifest_list_add(&builder->next, manifest);
+        struct buffer content = manifest_encode(&builder->origin, builder->spec, entries->items + first,
+                                                MIN(entries->count - first, MOST_ENTRIES), uri, &builder->next);
         ok = put_file(builder, uri, content, err);
     }
     manifest_entries_clear(entries);
@@ -134,22 +142,24 @@ static void add_new_files(struct builder *builder, bool deletes, manifest_entrie
     const struct manifest_origin *origin = &builder->origin;
     for (size_t i = 0; i < builder->change->added.count; i++) {
         const struct data_file *file = builder->change->added.items[i];
-        if ((file->content != CONTENT_DATA) != deletes)
+        if ((file->content != CONTENT_DATA) != deletes || !partition_spec_has(builder->spec, file->partition))
             continue;
         tally_add(&builder->added, file);
+        builder->added_count++;
         ARRAY_PUSH(*entries, (struct manifest_entry){ENTRY_ADDED, origin->snapshot_id, origin->sequence,
                                                      origin->sequence, data_file_retain(file)});
     }
 }
 
-/* Builds the next snapshot's data manifests, or its delete manifests. */
+/* Builds the next snapshot's data manifests, or its delete manifests, for the builder's spec. */
 static bool build_manifests(struct builder *builder, bool deletes, struct error *err)
 {
     ARRAY(const struct manifest *) inherited = {0};
     size_t tier_sizes[MERGED_TIERS + 1] = {0};
     for (size_t i = 0; i < builder->parent.manifests.count; i++) {
         const struct manifest *manifest = &builder->parent.manifests.items[i];
-        if (manifest->holds_deletes == deletes && (manifest_live_count(manifest) || !manifest->files[ENTRY_DELETED])) {
+        if (manifest->spec == builder->spec && manifest->holds_deletes == deletes &&
+            (manifest_live_count(manifest) || !manifest->files[ENTRY_DELETED])) {
             ARRAY_PUSH(inherited, manifest);
             tier_sizes[tier_of(manifest)]++;
         }
@@ -172,6 +182,36 @@ static bool build_manifests(struct builder *builder, bool deletes, struct error 
     manifest_entries_clear(&entries);
     free(inherited.items);
     return ok;
+}
+
+/* A manifest whose spec has lost a column cannot be written again, so it can only go, with all of its files. */
+static bool drop_manifest(struct builder *builder, const json_t *metadata, const struct manifest *manifest,
+                          struct error *err)
+{
+    manifest_entries entries = {0};
+    manifest_entries next = {0};
+    bool ok = manifest_read(builder->storage, manifest, &entries, err) &&
+              carry_over(builder, &entries, &builder->removing[manifest->holds_deletes], &next, err);
+    for (size_t i = 0; ok && i < next.count; i++)
+        ok = next.items[i].status == ENTRY_DELETED || metadata_check_spec(metadata, manifest->spec_id, err);
+    manifest_entries_clear(&entries);
+    manifest_entries_clear(&next);
+    return ok;
+}
+
+static bool build_all_manifests(struct builder *builder, const json_t *metadata, struct error *err)
+{
+    const struct manifest_list *parent = &builder->parent;
+    for (size_t i = 0; i < parent->manifests.count; i++)
+        if (!parent->manifests.items[i].spec && !drop_manifest(builder, metadata, &parent->manifests.items[i], err))
+            return false;
+    for (size_t i = 0; i < parent->specs.count; i++) {
+        builder->spec = parent->specs.items[i];
+        if (!build_manifests(builder, false, err) || !build_manifests(builder, true, err))
+            return false;
+    }
+    return builder->added_count == builder->change->added.count ||
+           error_set(err, ERROR_TABLE, "a new file is partitioned in a way that the table is not");
 }
 
 static bool index_change(struct builder *builder, struct error *err)
@@ -234,8 +274,8 @@ static bool build(struct builder *builder, const json_t *metadata, json_t **snap
     for (size_t i = 0; i < builder->parent.manifests.count; i++)
         if (!complete_counts(builder, &builder->parent.manifests.items[i], err))
             return false;
-    if (!find_totals(builder, parent, &before, err) || !build_manifests(builder, false, err) ||
-        !build_manifests(builder, true, err) || !check_all_removed(builder, err))
+    if (!find_totals(builder, parent, &before, err) || !build_all_manifests(builder, metadata, err) ||
+        !check_all_removed(builder, err))
         return false;
 
     if (builder->next.manifests.count)
@@ -276,11 +316,11 @@ bool snapshot_write(struct storage *storage, const char *location, const json_t 
                    .parent_id = parent ? json_int_at(parent, "snapshot-id") : UNKNOWN,
                    .sequence = json_int_at(metadata, "last-sequence-number") + 1,
                    .schema_id = json_int_at(metadata, "current-schema-id"),
-                   .spec_id = json_int_at(metadata, "default-spec-id"),
                    .schema_json = schema_json},
         .written = written,
     };
-    bool ok = build(&builder, metadata, snapshot, err);
+    bool ok = metadata_check_spec(metadata, json_int_at(metadata, "default-spec-id"), err) &&
+              build(&builder, metadata, snapshot, err);
     manifest_list_free(&builder.parent);
     manifest_list_free(&builder.next);
     map_free(&builder.adding);

@@ -1,17 +1,14 @@
 #include "iceberg/table.h"
 
-#include <sodium.h>
 #include <zstd.h>
 
 #include "iceberg/catalog/driver.h"
 #include "iceberg/handle.h"
 #include "iceberg/history.h"
+#include "iceberg/location.h"
 #include "iceberg/metadata.h"
 #include "iceberg/schema_json.h"
-
-#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
-#define LONGEST_PLAIN_NAME 128
-#define HINT_FILE "%s/metadata/version-hint.text"
+#include "iceberg/spec_json.h"
 
 static const struct property *copy_texts(struct arena *arena, json_t *object)
 {
@@ -59,6 +56,7 @@ void table_version_free(struct table_version *version)
     if (!version)
         return;
     schema_release(version->schema);
+    free(version->opaque.items);
     text_list_clear(&version->lent);
     arena_free(&version->arena);
     free(version);
@@ -126,27 +124,10 @@ bool iceberg_table_load(struct catalog *catalog, struct storage *storage, struct
     return ok || error_wrap(err, "loading %s.%s", name.space, name.name);
 }
 
-/* A plain name has no '.', so it never meets a replaced one. */
-static const char *folder_name(struct arena *arena, const char *name)
-{
-    size_t size = strlen(name);
-    if (size && size <= LONGEST_PLAIN_NAME && strspn(name, PLAIN_CHARACTERS) == size)
-        return name;
-    char *likeness = arena_format(arena, "%.40s", size ? name : "_");
-    for (char *at = likeness; *(at += strspn(at, PLAIN_CHARACTERS));)
-        *at = '_';
-    uint8_t hash[crypto_hash_sha256_BYTES];
-    char hex[25];
-    crypto_hash_sha256(hash, (const uint8_t *)name, size);
-    return arena_format(arena, "%s.%s", likeness, sodium_bin2hex(hex, sizeof hex, hash, sizeof hex / 2));
-}
-
 struct iceberg_table *iceberg_table_draft(struct storage *storage, struct table_name name)
 {
     struct iceberg_table *table = create_handle(storage, name, memory_zeroed(1, sizeof(struct table_version)));
-    const char *space = folder_name(&table->arena, name.space);
-    const char *folder = folder_name(&table->arena, name.name);
-    table->location = arena_format(&table->arena, "%s/%s/%s", storage_root(storage), space, folder);
+    table->location = location_for(storage, name, &table->arena);
     return table;
 }
 
@@ -159,34 +140,9 @@ void iceberg_table_free(struct iceberg_table *table)
     free(table);
 }
 
-/* The name of the metadata file without its suffix. */
-static struct bytes hint_of(const char *metadata_uri)
+struct table_name iceberg_table_name(const struct iceberg_table *table)
 {
-    const char *uri = metadata_uri;
-    const char *name = strrchr(uri, '/') ? strrchr(uri, '/') + 1 : uri;
-    const char *suffix = strstr(name, METADATA_SUFFIX);
-    return bytes_of(name, suffix ? (size_t)(suffix - name) : strlen(name));
-}
-
-bool table_write_hint(const struct iceberg_table *table, const char *metadata_uri, struct error *err)
-{
-    char *uri = text_format(HINT_FILE, table->location);
-    bool ok = storage_replace(table->storage, uri, hint_of(metadata_uri), err);
-    free(uri);
-    return ok;
-}
-
-bool iceberg_table_mend_hint(struct iceberg_table *table, struct error *err)
-{
-    if (!table->version->uri)
-        return true;
-    char *uri = text_format(HINT_FILE, table->location);
-    struct buffer stored = {0};
-    bool right = storage_get(table->storage, uri, &stored, err) &&
-                 bytes_equal(buffer_bytes(&stored), hint_of(table->version->uri));
-    buffer_free(&stored);
-    free(uri);
-    return right || table_write_hint(table, table->version->uri, err);
+    return table->name;
 }
 
 const char *iceberg_table_location(const struct iceberg_table *table)
@@ -204,16 +160,38 @@ uint32_t iceberg_table_last_field_id(const struct iceberg_table *table)
     return table->version->last_field_id;
 }
 
-bool iceberg_table_schema(struct iceberg_table *table, const struct schema **schema, struct error *err)
+bool iceberg_table_columns(struct iceberg_table *table, const struct schema **schema,
+                           const struct opaque_column **opaque, size_t *opaque_count, struct error *err)
 {
     struct table_version *version = table->version;
     bool ok = true;
     if (version->uri && !version->schema) {
         json_t *metadata = table_metadata(table);
-        ok = iceberg_schema_from_json(metadata_current_schema(metadata), table->name, &version->schema, err);
+        ok = iceberg_schema_from_json(metadata_current_schema(metadata), table->name, &version->schema,
+                                      &version->opaque, err);
         json_decref(metadata);
     }
     *schema = version->schema;
+    *opaque = version->opaque.items;
+    *opaque_count = version->opaque.count;
+    return ok || error_wrap(err, "%s.%s", table->name.space, table->name.name);
+}
+
+bool iceberg_table_schema(struct iceberg_table *table, const struct schema **schema, struct error *err)
+{
+    const struct opaque_column *opaque;
+    size_t opaque_count;
+    return iceberg_table_columns(table, schema, &opaque, &opaque_count, err) &&
+           (!opaque_count ||
+            error_set(err, ERROR_TABLE, "%s.%s: column \"%s\" has a type that Calve cannot read. Drop that column",
+                      table->name.space, table->name.name, opaque->name));
+}
+
+bool iceberg_table_spec(const struct iceberg_table *table, const struct partition_spec **spec, struct error *err)
+{
+    json_t *metadata = table_metadata(table);
+    bool ok = spec_json_read(metadata, json_int_at(metadata, "default-spec-id"), spec, err);
+    json_decref(metadata);
     return ok || error_wrap(err, "%s.%s", table->name.space, table->name.name);
 }
 

@@ -38,6 +38,17 @@ uint32_t iceberg_table_last_field_id(const struct iceberg_table *table);
  * are ERROR_TABLE.
  */
 bool iceberg_table_schema(struct iceberg_table *table, const struct schema **schema, struct error *err);
+
+/* A column of a type that the row model lacks. */
+struct opaque_column {
+    uint32_t id;
+    const char *name;
+};
+
+/* Like iceberg_table_schema, but such columns are left out of `*schema`, and listed instead. */
+bool iceberg_table_columns(struct iceberg_table *table, const struct schema **schema,
+                           const struct opaque_column **opaque, size_t *opaque_count, struct error *err);
+
 /* The spec of new files, which the caller releases. One that Calve cannot write is ERROR_TABLE. */
 bool iceberg_table_spec(const struct iceberg_table *table, const struct partition_spec **spec, struct error *err);
 /*
@@ -93,9 +104,13 @@ struct property {
 struct iceberg_change {
     struct iceberg_table *table;
     const struct schema *schema; /* becomes the current schema unless it already is; NULL keeps that */
+    /* With `schema`: these columns of the current one stay beside it, under these names and optional. */
+    const struct opaque_column *opaque;
+    size_t opaque_count;
+    uint32_t last_field_id; /* no lower id is given out again, even if no schema has it */
     /*
-     * The same for the spec. Added files may be of any spec that the table then has. A column cannot leave the schema
-     * while this spec or that of a live file uses it, which is ERROR_TABLE.
+     * Becomes the spec of new files, unless it is NULL. Added files may be of any spec that the table then has. A
+     * column cannot leave the schema while this spec or that of a live file uses it, which is ERROR_TABLE.
      */
     const struct partition_spec *spec;
     /*

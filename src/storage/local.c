@@ -133,7 +133,8 @@ bool upload_begin(struct storage *storage, const char *uri, struct upload **uplo
     if (!path_of(uri, &path, err))
         return false;
     int fd = open(path, flags, 0666);
-    if (fd < 0 && errno == ENOENT) {
+    /* Twice, as storage_prune may take the folders away in between. */
+    for (int tries = 0; fd < 0 && errno == ENOENT && tries < 2; tries++) {
         if (!pending_make_folders(&storage->pending, path, err))
             return false;
         fd = open(path, flags, 0666);
@@ -323,4 +324,12 @@ bool storage_remove(struct storage *storage, const char *uri, struct error *err)
     const char *path;
     return path_of(uri, &path, err) &&
            (unlink(path) == 0 || errno == ENOENT || error_system(err, errno, "removing %s", path));
+}
+
+void storage_prune(struct storage *storage, const char *folder_uri)
+{
+    (void)storage;
+    const char *path = storage_local_path(folder_uri);
+    if (path)
+        rmdir(path);
 }

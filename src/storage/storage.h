@@ -45,3 +45,5 @@ bool storage_get(struct storage *storage, const char *uri, struct buffer *conten
 bool storage_list(struct storage *storage, const char *folder_uri, text_list *names, struct error *err);
 /* A file that is already gone is no error. */
 bool storage_remove(struct storage *storage, const char *uri, struct error *err);
+/* Removes a folder if it is empty. */
+void storage_prune(struct storage *storage, const char *folder_uri);

@@ -109,7 +109,7 @@ static inline void fixed_decimal_store(uint8_t *at, size_t width, int128 value)
 
 /* For a valid file. The format names a feature. */
 #define parquet_unsupported(err, format, ...)                                                                       \
-    error_set(err, ERROR_FAILED,                                                                                    \
+    error_set(err, ERROR_TABLE,                                                                                     \
               "the Parquet file uses " format ", which Calve cannot read. Rewrite the file without it or copy the " \
               "table again",                                                                                        \
               __VA_ARGS__)

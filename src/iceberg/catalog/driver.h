@@ -6,7 +6,7 @@
 struct catalog_swap {
     struct table_name name;
     const char *expected; /* the metadata location that the table must have; NULL if it must not exist */
-    const char *next;
+    const char *next;     /* NULL to remove the table */
 };
 
 struct catalog_driver {

@@ -30,6 +30,7 @@ static const char insert_namespace[] = "INSERT OR IGNORE INTO iceberg_namespace_
                                        "VALUES (?1, ?2, 'exists', 'true')";
 static const char update_table[] = "UPDATE iceberg_tables SET metadata_location = ?4, previous_metadata_location = ?5 "
                                    "WHERE " THIS_TABLE " AND metadata_location = ?5";
+static const char delete_table[] = "DELETE FROM iceberg_tables WHERE " THIS_TABLE " AND metadata_location = ?5";
 
 /* Older catalogs have no column that tells tables from views. */
 static const struct dialect {
@@ -166,7 +167,8 @@ static bool swap_one(struct sqlite_catalog *self, struct catalog_swap swap, stru
 {
     if (!swap.expected && !query(self, insert_namespace, swap, NULL, err))
         return false;
-    if (!query(self, swap.expected ? update_table : self->dialect->insert, swap, NULL, err))
+    const char *change = swap.next ? update_table : delete_table;
+    if (!query(self, swap.expected ? change : self->dialect->insert, swap, NULL, err))
         return false;
     return sqlite3_changes(self->db) == 1 ||
            error_set(err, ERROR_CONFLICT, "someone else has %s %s.%s", swap.expected ? "changed" : "created",

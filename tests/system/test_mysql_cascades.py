@@ -174,12 +174,26 @@ def test_a_minimal_image_that_lacks_the_referenced_column(source, mirror):
     mirror.assert_syncs()
 
 
-def test_a_new_column_in_the_parent_costs_the_child_no_copy(source, mirror):
+def test_cascades_go_on_through_changes_to_parent_and_child(source, mirror):
     source.execute(CASCADING)
     mirror.task.once()
-    source.run("alter table parent add m int; delete from parent where id = 1")
-    mirror.assert_syncs()
-    assert mirror.copies()["child"] == 1
+    source.run("""
+        alter table parent add m int first; update parent set id = 20 where id = 2;
+        alter table parent change id code int; rename table parent to elder;
+        alter table child add m int default 4 first; delete from elder where code = 1;
+        alter table child change parent up int first; update elder set code = 21 where code = 20
+    """)
+    mirror.assert_follows()
+
+
+def test_an_update_that_leaves_out_the_foreign_key_costs_no_copy(source, mirror):
+    source.execute(f"{CASCADING}; alter table child add m int")
+    mirror.task.once()
+    source.execute("""
+        set binlog_row_image = minimal; update child set m = 1; update child set id = id + 100;
+        delete from parent where id = 1; update parent set id = 20 where id = 2; update child set m = 2
+    """)
+    mirror.assert_follows()
 
 
 def test_a_slow_copy_ends_while_parents_keep_going(source, task, mirror):
@@ -211,8 +225,8 @@ def test_a_cascade_from_before_a_new_copy_is_not_applied_to_it(source, task, mir
     """)
     task.once()
     source.run("""
-        alter table toy add n int; delete from parent where id = 1;
-        insert into parent values (1); insert into child values (1, 1); insert into toy values (1, 1, 7)
+        alter table toy add n int as (id); delete from parent where id = 1;
+        insert into parent values (1); insert into child values (1, 1); insert into toy (id, child) values (1, 1)
     """)
     sync = task.start(interval="2s", fault="copy.prepared:1:stop")
     sync.wait_until_frozen()
@@ -278,7 +292,7 @@ def test_a_foreign_key_that_comes_and_goes_between_runs(source, mirror):
         alter table child add constraint link foreign key (parent) references parent (id) on delete cascade;
         delete from parent where id = 1; alter table child drop foreign key link; delete from parent where id = 2
     """)
-    mirror.assert_syncs()
+    mirror.assert_follows()
 
 
 @pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 9))])

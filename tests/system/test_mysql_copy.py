@@ -34,7 +34,11 @@ def key_shapes():
         "money": ("k decimal(40,2)", [(f"1{'0' * 30}{n}.25",) for n in numbers]),
         "fractions": ("k float", [(n / 10,) for n in numbers]),
         "bits": ("k bit(16)", [(n,) for n in numbers]),
-        "instants": ("k timestamp(3)", [(datetime(2024, 1, 1) + timedelta(seconds=n / 8),) for n in numbers]),
+        # Without a default, MySQL 5.7 would set it to the time of each update.
+        "instants": (
+            "k timestamp(3) default '2000-01-01'",
+            [(datetime(2024, 1, 1) + timedelta(seconds=n / 8),) for n in numbers],
+        ),
         "composite": ("k int, l varchar(20)", [(n // 1000, word) for n, word in enumerate(words(chance))]),
         "labels": ("k enum('z', 'b', '1', 'a'), l int", [("zb1a"[n % 4], n) for n in numbers]),
     }
@@ -148,6 +152,8 @@ def test_an_open_transaction_neither_stops_the_copy_nor_is_lost(source, mirror):
 def test_a_commit_that_is_logged_but_not_yet_visible(server, source, task, mirror, joins_later):
     """A primary that waits for a replica's acknowledgement holds the commit in that state."""
     role = "source" if server.is_mysql_since(8) else "master"
+    if server.release == "5.7":  # that build looks for its plugins in the wrong folder
+        server.restart({"plugin_dir": server.programs.parent / "lib" / "plugin"})
     if not server.is_mariadb:
         source.run(f"install plugin rpl_semi_sync_{role} soname 'semisync_{role}.so'")
     source.execute(

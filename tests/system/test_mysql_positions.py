@@ -213,6 +213,21 @@ def test_a_task_starts_where_it_is_told(server, source, task, mirror, form, how)
     assert mirror.rows("t") == [(3,), (4,), (5,)]
 
 
+def test_statements_since_a_start_in_the_past_are_not_applied_twice(server, source, task, mirror):
+    for table in ("swapped", "indexed"):
+        source.run(f"create table {table} (id int primary key, a int, b int); insert into {table} values (1, 2, 3)")
+    start = server.gtids().replace("\n", "") or "{}:{}".format(*server.log_end())
+    source.run("""
+        insert into swapped values (4, 5, 6); alter table swapped change a b int, change b a int;
+        insert into indexed values (4, 5, 6); alter table indexed add unique (a)
+    """)
+    task.set("source.read=incremental").once("--from", start)
+    mirror.assert_equal("swapped")
+    source.run("alter table indexed add m int first; insert into indexed values (6, 7, 8, 9)")
+    task.once()
+    assert sorted(mirror.lake.table(mirror.name("indexed")).scan().to_arrow()["id"].to_pylist()) == [4, 7]
+
+
 def test_a_task_that_only_follows_starts_now(source, task, mirror):
     source.execute("create table t (id int primary key); insert into t values (1)")
     task.set("source.read=incremental").once()

@@ -1,21 +1,24 @@
 """Definitions that change, or that differ between the catalog and the binary log."""
 
+import re
+
+import pymysql
 import pytest
 
 from harness.wait import eventually, wait_until
 
 pytestmark = pytest.mark.mysql(slow="gtid")
 
+CREATE = """
+    create table t (id int primary key, a int, b int, d decimal(8,2), e enum('x', 'y'), s varchar(9) charset latin1);
+    insert into t values (1, 10, -11, 1.55, 'x', 'é'), (2, 20, 21, 2.45, 'y', 'long text')
+"""
+
 
 @pytest.fixture
 def copied(source, mirror):
     """The tables t and bystander, already in the lake."""
-    source.execute("""
-        create table t (
-            id int primary key, a int, b int, d decimal(8,2), e enum('x', 'y'), s varchar(9) charset latin1);
-        insert into t values (1, 10, -11, 1.55, 'x', 'é'), (2, 20, 21, 2.45, 'y', 'long text');
-        create table bystander (id int primary key)
-    """)
+    source.execute(f"{CREATE}; create table bystander (id int primary key)")
     mirror.task.once()
     return mirror
 
@@ -53,13 +56,59 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("change", CHANGES)
-def test_rows_are_read_in_the_shape_that_they_were_logged_in(source, copied, change):
-    source.run(around(CHANGES[change]))
+# The others cost no copy.
+COPYING = {
+    *("round_decimals", "round_and_widen_again", "cut_text", "lose_the_sign", "forbid_null"),
+    *("another_key", "no_key", "drop_and_create"),
+}
+
+
+def test_rows_are_read_in_the_shape_that_they_were_logged_in(source, mirror):
+    def for_table(name, script):
+        return re.sub(r"\bt\b", name, script.replace("insert into bystander", "replace into bystander"))
+
+    source.execute("create table bystander (id int primary key)")
+    for name in CHANGES:
+        source.execute(for_table(name + "_t", CREATE))
+    mirror.task.once()
+    for name, change in CHANGES.items():
+        source.run(for_table(name + "_t", around(change)))
+    mirror.assert_syncs()
+    for name in CHANGES:
+        source.execute(f"update {name}_t set a = a + 1, e = 'y' where id > 2")
+    mirror.assert_syncs()
+    assert {name.removesuffix("_t") for name, copies in mirror.copies().items() if copies > 1} == COPYING
+
+
+def test_a_statement_that_is_not_logged_is_caught_by_the_catalog(source, copied):
+    source.run("set sql_log_bin = 0, sql_mode = ''; alter table t modify s varchar(2) charset latin1, add m int")
     copied.assert_syncs()
-    source.execute("update t set a = a + 1, e = 'y' where id > 2")
+    source.run("set sql_log_bin = 0; alter table t add unique (a)")
     copied.assert_syncs()
-    assert copied.copies()["bystander"] == 1
+    assert copied.copies() == {"t": 2, "bystander": 1}
+
+
+def test_a_character_set_that_only_the_log_still_has(source, copied):
+    source.run("""
+        alter table t add k varchar(9) charset koi8r; update t set k = 'ж';
+        alter table t modify k varchar(9) charset koi8r first; alter table t drop k
+    """)
+    copied.assert_follows()
+
+
+@pytest.mark.mysql("mariadb")
+def test_mariadbs_conditions_and_alters_in_two_phases(source, copied):
+    source.run(
+        around("""
+            set binlog_alter_two_phase = on; alter table t change a b int, change b a int;
+            alter table t add if not exists a text, add if not exists (m int, n int), drop if exists nothing;
+            alter table t change if exists nothing x int, drop if exists n, add stamp timestamp
+        """)
+    )
+    with pytest.raises(pymysql.IntegrityError):
+        source.run("set binlog_alter_two_phase = on; alter table t add x int not null unique first")
+    source.run("update t set a = 1")
+    copied.assert_follows()
 
 
 def test_a_running_sync_follows_one_change_after_another(source, task, copied):
@@ -101,11 +150,11 @@ def test_strange_ddl_on_other_tables_changes_nothing(server, source, task, mirro
     mirror.assert_follows("t")
 
 
-def test_ddl_in_a_servers_own_dialect_disturbs_only_its_table(server, source, copied):
+def test_ddl_in_a_servers_own_dialect(server, source, copied):
     prefix = "set statement max_statement_time = 60 for" if server.is_mariadb else ""
     source.run(around(f"{prefix} alter table t add m int default 3 /*!80023 invisible */ after id"))
     copied.assert_syncs()
-    assert copied.copies()["bystander"] == 1
+    assert copied.copies() == {"t": 1, "bystander": 1}
 
 
 def test_ddl_from_another_database_and_in_another_character_set(source, mirror):
@@ -134,9 +183,16 @@ def test_two_tables_swap_names(source, copied):
     copied.assert_syncs()
 
 
-def test_a_dropped_table_keeps_its_copy(source, task, copied):
-    before = copied.rows("t")
-    source.run("drop table t; insert into bystander values (1)")
+def test_a_chain_of_renames_costs_no_copy(source, copied):
+    source.run("create table u like t; insert into u (id) values (9)")
+    copied.task.once()
+    source.run(around("rename table t to v, u to t") + "; alter table v add m int, rename w; update w set m = 1")
+    copied.assert_follows()
+
+
+def test_a_dropped_table_keeps_every_change_up_to_then(source, task, copied):
+    before = copied.rows("t")[:1]
+    source.run("delete from t where id = 2; drop table t; insert into bystander values (1)")
     copied.assert_follows("bystander")
     assert task.table(copied.name("t"))["state"] == "removed"
     assert copied.rows("t") == before
@@ -145,16 +201,37 @@ def test_a_dropped_table_keeps_its_copy(source, task, copied):
 @pytest.mark.parametrize(("shadow", "old"), [("_t_gho", "_t_del"), ("_t_new", "_t_old")], ids=["gh-ost", "pt-osc"])
 def test_an_online_schema_change_swaps_a_shadow_table_in(source, lake, copied, shadow, old):
     source.run(f"create table {shadow} like t; alter table {shadow} drop a; drop table {shadow}")  # an abandoned run
+    created = source.query("show create table t")[0][1].replace("`t`", shadow)
     source.run(f"""
-        create table {shadow} like t; alter table {shadow} add m int default 5 after id;
-        insert into {shadow} (id, a, b, d, e, s) select * from t
+        {f"create table {shadow} like t" if shadow == "_t_gho" else created};
+        alter table {shadow} add m int default 5 after id, change a wide bigint;
+        insert into {shadow} (id, wide, b, d, e, s) select * from t
     """)
     copied.assert_follows("t")
     assert [name for _, name in lake.tables()] == ["bystander", "t"]
 
     source.run(f"rename table t to {old}, {shadow} to t; update t set m = 6 where id = 1; drop table {old}")
-    copied.assert_syncs()
+    copied.assert_follows()
     assert [row[:2] for row in copied.rows("t")] == [(1, 6), (2, 5)]
+
+
+def test_an_online_schema_change_of_a_parent_and_of_a_child(source, mirror):
+    """In the steps of pt-online-schema-change, which rebuilds the foreign keys."""
+    key = "foreign key (up) references p (id) on delete cascade"
+    source.execute(f"""
+        create table p (id int primary key); insert into p values (1), (2), (3);
+        create table c (id int primary key, up int, constraint k {key}); insert into c values (1, 1), (2, 2), (3, 3)
+    """)
+    mirror.task.once()
+    source.run(f"""
+        create table _p_new like p; alter table _p_new add m int first; insert into _p_new (id) select * from p;
+        rename table p to _p_old, _p_new to p; alter table c drop foreign key k, add constraint _k {key};
+        drop table _p_old; delete from p where id = 1;
+        create table _c_new (id int primary key, up int, constraint __k {key}) charset utf8mb4;
+        alter table _c_new add m int first; insert into _c_new (id, up) select * from c;
+        rename table c to _c_old, _c_new to c; drop table _c_old; delete from p where id = 2
+    """)
+    mirror.assert_follows()
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "db/mysql/errors.h"
 #include "db/mysql/quote.h"
 #include "model/print.h"
 #include "source/mysql/chunks.h"
@@ -13,6 +14,8 @@
 /* Well within the smallest max_allowed_packet and the memory that the range optimizer may use. */
 #define FETCH_BYTES (128 * KIB)
 #define FETCH_KEYS 1000
+/* Every other table waits for a fetch, and what locks a table for long is most likely a schema change. */
+#define FETCH_LOCK_S 3
 
 struct copying {
     struct source *source;
@@ -214,7 +217,9 @@ bool my_copy_fetch(struct source *source, const struct batch *keys, struct sink 
         return error_set(err, ERROR_FAILED, "fetching rows needs a key");
     struct copying self = copying_of(source, keys->schema, sink);
     self.must_stay_usable = true;
-    bool ok = begin(&self, err);
+    bool ok = my_run(self.my, err, "SET lock_wait_timeout = %d", FETCH_LOCK_S) && begin(&self, err);
+    if (!ok && self.my->code == MY_LOCK_TIMEOUT)
+        error_set(err, ERROR_STALE, "it stayed locked while a row had to be read again");
     for (uint32_t row = 0; ok && row < keys->rows;) {
         start_query(&self);
         size_t limit = self.sql.size + FETCH_BYTES;
@@ -225,5 +230,7 @@ bool my_copy_fetch(struct source *source, const struct batch *keys, struct sink 
         ok = run_query(&self, err);
         arena_free(&self.arena);
     }
+    struct error later;
+    self.usable = self.usable && my_run(self.my, ok ? err : &later, "SET lock_wait_timeout = DEFAULT");
     return finish(&self, ok, err);
 }

@@ -1,7 +1,9 @@
 #include "source/mysql/describe.h"
 
+#include "base/utf8.h"
 #include "base/words.h"
 #include "db/mysql/quote.h"
+#include "source/mysql/alter.h"
 #include "source/mysql/catalog_read.h"
 #include "source/mysql/collation.h"
 #include "source/mysql/news.h"
@@ -77,11 +79,55 @@ static bool describe_one(const struct source *source, struct my *my, const struc
     return ok;
 }
 
+/* The table that a CREATE TABLE statement of the server's own makes; or NULL. */
+static struct catalog_table *create_table(const struct source *source, const struct schema *known, struct bytes text,
+                                          struct catalog *catalog)
+{
+    struct dialect dialect = server_dialect(&source->my, &source->server);
+    dialect.logs_cascades |= !source->config->uses_log;
+    dialect.explicit_timestamps = true;
+    struct statement statement;
+    statement_parse(text, known->space, dialect, &statement);
+    struct catalog_table *table =
+        my_catalog_put(catalog, &(struct catalog_table){{known->space, known->name}, "InnoDB", ""});
+    bool ok = statement.kind == STATEMENT_DEFINITION && utf8_valid_prefix(text) == text.size &&
+              alter_table(catalog, table, &statement);
+    statement_free(&statement);
+    return ok ? table : NULL;
+}
+
+/* One cheap query where information_schema takes four dear ones. It can only prove that a table is as it was. */
+static bool glance(const struct source *source, struct my *my, const struct schema *known, bool *alike,
+                   struct error *err)
+{
+    struct catalog catalog = {0};
+    struct catalog_table *table = NULL;
+    bool ok = my_run(my, err, "SHOW CREATE TABLE %s", my_quote_table(&catalog.arena, known->space, known->name));
+    if (ok && !known->problem && !known->note)
+        table = create_table(source, known, bytes_of_text(my_text(&my->result, 0, 1)), &catalog);
+    ok = ok || (my->code && err->kind == ERROR_FAILED);
+    link_list links;
+    *alike = false;
+    if (table && links_find(&catalog, table, (struct table_supply){0}, &catalog.arena, &links, err) && !links.count) {
+        struct schema *shown = my_state_describe(&catalog, table, &links, false, 0);
+        *alike = my_state_alike(known, shown);
+        schema_release(shown);
+        ok = my_describe_load(my, table, NULL, 0, err);
+    }
+    my_catalog_free(&catalog);
+    return ok;
+}
+
 /* A listing that is kept must not be older than any description that is followed. */
 bool my_describe_again(struct source *source, const struct schema *table, const struct schema **fresh,
                        struct error *err)
 {
-    bool ok = describe_one(source, &source->my, table, fresh, err);
+    bool alike = false;
+    if (!my_state_is_tracked(table) && !glance(source, &source->my, table, &alike, err))
+        return false;
+    if (alike)
+        *fresh = schema_retain(table);
+    bool ok = alike || describe_one(source, &source->my, table, fresh, err);
     if (!ok || !my_state_same(table, *fresh))
         news_announce(source->config);
     return ok;
@@ -97,8 +143,10 @@ enum schema_change my_describe_compare(const struct schema *old, const struct sc
 bool my_describe_verify(const struct source *source, struct my *my, const struct schema *table, struct error *err)
 {
     const struct schema *now = NULL;
-    bool ok = describe_one(source, my, table, &now, err) &&
-              (my_state_alike(table, now) || error_set(err, ERROR_STALE, "its definition has changed"));
+    bool alike;
+    bool ok = glance(source, my, table, &alike, err) &&
+              (alike || (describe_one(source, my, table, &now, err) &&
+                         (my_state_alike(table, now) || error_set(err, ERROR_STALE, "its definition has changed"))));
     schema_release(now);
     return ok;
 }

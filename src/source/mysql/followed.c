@@ -114,9 +114,12 @@ static bool lacks_charsets(const struct table_state *state, bool or_collations)
     bool lacks = false;
     for (size_t i = 0; i < state->table->columns.count; i++)
         lacks |= !state->columns[i].charset;
-    for (const struct link *link = state->links; link < state->links + state->link_count; link++)
-        for (const struct native *native = link->natives; native < link->natives + link->count; native++)
+    for (size_t i = 0; i < state->link_count; i++) {
+        for (uint32_t k = 0; k < state->links[i].count; k++) {
+            const struct native *native = &state->links[i].natives[k];
             lacks |= !native->charset || (or_collations && collation_can_load(native->charset_name, native->collation));
+        }
+    }
     return lacks;
 }
 

@@ -43,7 +43,8 @@ struct references my_references(const struct schema *table, struct arena *arena)
     size_t links = my_state_parse(table, &state, &err) ? state.link_count : 0;
     struct reference *references = arena_alloc(arena, links, sizeof *references);
     size_t count = 0;
-    for (const struct link *link = state.links; link < state.links + links; link++) {
+    for (size_t i = 0; i < links; i++) {
+        const struct link *link = &state.links[i];
         if (!link_is_from(link, table))
             continue;
         struct comparison *comparisons = arena_alloc(arena, link->count, sizeof *comparisons);

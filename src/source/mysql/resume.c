@@ -164,14 +164,10 @@ static bool create_binlog(struct source_stream *stream, const struct log_positio
         return false;
     bool uses_gtids = my->mariadb || (text_equal(my_text(&my->result, 0, 0), "ON") &&
                                       gtid_set_parse(&purged, my_text(&my->result, 0, 1)));
-    struct binlog_origin origin = {{my->mariadb, my->version, .folds_names = stream->server.folds_names,
-                                    .logs_cascades = stream->server.logs_cascades, .charsets = stream->server.charsets},
-                                   stream->server.id,
-                                   stream->server.database,
-                                   {my_stream_load_charsets, stream},
-                                   uses_gtids,
-                                   &purged,
-                                   by_file ? 0 : log_point_place(&stream->end)};
+    struct binlog_origin origin = {
+        server_dialect(my, &stream->server),        stream->server.id, stream->server.database,
+        {my_stream_load_charsets, stream},          uses_gtids,        &purged,
+        by_file ? 0 : log_point_place(&stream->end)};
     stream->binlog = binlog_create(&origin, position);
     gtid_set_free(&purged);
     /* Whatever the checksum is called here, the server sends its files' own. Only its first words then have none. */

@@ -27,11 +27,27 @@ bool server_connect(const struct source_config *config, const struct latch *canc
            my_run(my, err, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ");
 }
 
+static bool read_charsets(struct my *my, struct server *server, struct error *err)
+{
+    const struct my_result *result = &my->result;
+    if (!my_run(my, err,
+                "SELECT CHARACTER_SET_NAME, DEFAULT_COLLATE_NAME, MAXLEN FROM information_schema.CHARACTER_SETS"))
+        return false;
+    struct known_charset *charsets = arena_alloc(&server->arena, result->rows + 1, sizeof *charsets);
+    for (size_t row = 0; row < result->rows; row++)
+        charsets[row] = (struct known_charset){arena_text(&server->arena, my_text(result, row, 0)),
+                                               arena_text(&server->arena, my_text(result, row, 1)),
+                                               (unsigned)MAX(my_number(result, row, 2), 1)};
+    server->charsets = charsets;
+    return true;
+}
+
 bool server_read(struct my *my, struct server *server, struct error *err)
 {
     *server = (struct server){0};
     struct arena *arena = &server->arena;
-    if (!my_run(my, err, "SELECT @@%s, DATABASE(), CURRENT_USER(), @@lower_case_table_names, @@global.binlog_row_image",
+    if (!read_charsets(my, server, err) ||
+        !my_run(my, err, "SELECT @@%s, DATABASE(), CURRENT_USER(), @@lower_case_table_names, @@global.binlog_row_image",
                 my->mariadb ? "server_id" : "server_uuid"))
         return false;
     const char *database = my_text(&my->result, 0, 1);
@@ -58,19 +74,10 @@ bool server_read(struct my *my, struct server *server, struct error *err)
     return true;
 }
 
-bool server_read_charsets(struct my *my, struct server *server, struct error *err)
+struct dialect server_dialect(const struct my *my, const struct server *server)
 {
-    const struct my_result *result = &my->result;
-    if (!my_run(my, err,
-                "SELECT CHARACTER_SET_NAME, DEFAULT_COLLATE_NAME, MAXLEN FROM information_schema.CHARACTER_SETS"))
-        return false;
-    struct known_charset *charsets = arena_alloc(&server->arena, result->rows + 1, sizeof *charsets);
-    for (size_t row = 0; row < result->rows; row++)
-        charsets[row] = (struct known_charset){arena_text(&server->arena, my_text(result, row, 0)),
-                                               arena_text(&server->arena, my_text(result, row, 1)),
-                                               (unsigned)MAX(my_number(result, row, 2), 1)};
-    server->charsets = charsets;
-    return true;
+    return (struct dialect){my->mariadb, my->version, .folds_names = server->folds_names,
+                            .logs_cascades = server->logs_cascades, .charsets = server->charsets};
 }
 
 bool server_show_log(struct my *my, struct error *err)

@@ -12,8 +12,8 @@ struct server {
     const char *account;  /* as GRANT takes it */
     bool folds_names;     /* table names are compared without case */
     bool logs_cascades;
-    bool omits_defaults;                  /* from the inserts of every session that does not choose otherwise */
-    const struct known_charset *charsets; /* once they are read */
+    bool omits_defaults; /* from the inserts of every session that does not choose otherwise */
+    const struct known_charset *charsets;
     struct arena arena;
 };
 
@@ -21,7 +21,8 @@ struct server {
 bool server_connect(const struct source_config *config, const struct latch *cancel, struct my *my, struct error *err);
 /* The caller frees `arena` in any case. */
 bool server_read(struct my *my, struct server *server, struct error *err);
-bool server_read_charsets(struct my *my, struct server *server, struct error *err);
+/* It points into `server`. */
+struct dialect server_dialect(const struct my *my, const struct server *server);
 
 /* Leaves the log's file, offset and database filters in `my->result`. Fails if there is no log. */
 bool server_show_log(struct my *my, struct error *err);

@@ -177,6 +177,11 @@ bool my_state_is_transactional(const struct table_state *state)
 
 /* ---- Comparing ---- */
 
+bool my_state_is_tracked(const struct schema *table)
+{
+    return table->driver_state && strstr(table->driver_state, "\n{");
+}
+
 bool my_state_same(const struct schema *a, const struct schema *b)
 {
     const char *first = a->driver_state;

@@ -37,6 +37,8 @@ bool my_state_parse(const struct schema *table, struct table_state *state, struc
 void my_state_free(struct table_state *state);
 bool my_state_is_transactional(const struct table_state *state);
 
+/* Whether it is from the log. */
+bool my_state_is_tracked(const struct schema *table);
 /* Whether the first lines are the same. */
 bool my_state_same(const struct schema *a, const struct schema *b);
 bool my_state_same_shadows(const struct schema *a, const struct schema *b);

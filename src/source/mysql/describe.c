@@ -123,7 +123,8 @@ bool my_describe_again(struct source *source, const struct schema *table, const 
                        struct error *err)
 {
     bool alike = false;
-    if (!my_state_is_tracked(table) && !glance(source, &source->my, table, &alike, err))
+    if (!my_state_is_tracked(table) && !source->server.omits_defaults &&
+        !glance(source, &source->my, table, &alike, err))
         return false;
     if (alike)
         *fresh = schema_retain(table);

@@ -13,6 +13,9 @@ enum {
     FIELDS
 };
 
+#define ABSENT (-1)
+#define TIME_US 77
+
 /* 0 stands for NULL, and as an id for no row. */
 struct database {
     int32_t rows[TABLES][IDS][FIELDS];
@@ -28,12 +31,13 @@ struct world {
 
 static void put(struct batch *batch, enum op op, const int32_t *values)
 {
+    batch->time_us = TIME_US;
     batch_add_row(batch, op, 0);
     for (uint32_t i = 0; i < MIN(batch->schema->field_count, FIELDS); i++) {
-        if (values[i])
+        if (values[i] > 0)
             column_put_i32(&batch->columns[i], values[i]);
         else
-            column_put_empty(&batch->columns[i], CELL_NULL);
+            column_put_empty(&batch->columns[i], values[i] ? CELL_ABSENT : CELL_NULL);
     }
 }
 
@@ -88,7 +92,11 @@ static void change_source(struct world *world, uint64_t *seed)
     bool deletes = choice == 1;
     bool moves = choice == 2 && !rows[new[ID]][ID] && !has_peers && new[PEER] != id;
     new[ID] = moves ? new[ID] : id;
-    log_change(world, (struct cascade_change){CASCADE_ROWS, table}, old[ID] ? old : NULL, deletes ? NULL : new);
+    bool minimal = old[ID] && test_random(seed) % 2;
+    if (minimal)
+        memcpy(&new[UP], &old[UP], 2 * sizeof *new);
+    const int32_t *logged = minimal ? (int32_t[FIELDS]){new[ID], ABSENT, ABSENT} : new;
+    log_change(world, (struct cascade_change){CASCADE_ROWS, table}, old[ID] ? old : NULL, deletes ? NULL : logged);
     if ((deletes || moves) && table + 1 < TABLES)
         log_change(world, (struct cascade_change){CASCADE_PARENTS, table + 1, 0}, old, moves ? new : NULL);
     if (deletes) {
@@ -129,10 +137,17 @@ static void catch_up(struct world *world, size_t memory)
     for (const struct cascade_change *change = changes->items; change < changes->items + changes->count; change++) {
         const struct batch *batch = change->batch;
         assert_int_equal(change->kind, CASCADE_ROWS);
-        for (uint32_t row = 0; row < batch->rows; row++)
-            for (size_t i = 0; i < FIELDS; i++)
-                world->copy.rows[change->table][column_i32(batch->columns, row)][i] =
-                    op_removes(batch->ops[row]) ? 0 : column_i32(&batch->columns[i], row);
+        int32_t last[FIELDS] = {0};
+        for (uint32_t row = 0; row < batch->rows; row++) {
+            int32_t *stored = world->copy.rows[change->table][column_i32(batch->columns, row)];
+            assert_int_equal(batch->times[row], TIME_US);
+            if (op_removes(batch->ops[row])) {
+                memcpy(last, stored, sizeof last);
+                memset(stored, 0, sizeof last);
+            }
+            for (size_t i = 0; !op_removes(batch->ops[row]) && i < FIELDS; i++)
+                stored[i] = batch->columns[i].cells[row] == CELL_ABSENT ? last[i] : column_i32(&batch->columns[i], row);
+        }
     }
     cascade_destroy(cascade);
     while (world->log.count)
@@ -207,11 +222,26 @@ static void test_what_cannot_be_exact_is_refused(void **state)
     assert_false(world->tables[2].needs_exact);
 }
 
+static void test_a_row_with_unknown_references_is_refused_only_by_a_cascade(void **state)
+{
+    struct world *world = *state;
+    for (int cascades = 0; cascades < 2; cascades++) {
+        log_change(world, (struct cascade_change){CASCADE_ROWS, 1}, NULL, (int32_t[FIELDS]){1, ABSENT});
+        world->log.items[0].batch->ops[0] = OP_REPLACE;
+        if (cascades)
+            log_change(world, (struct cascade_change){CASCADE_PARENTS, 1, 0}, (int32_t[FIELDS]){1}, NULL);
+        catch_up(world, MIB);
+        assert_int_equal(world->tables[1].refusal != NULL, cascades);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(test_a_copy_stays_equal_to_a_source_that_cascades, create_world, destroy_world),
         cmocka_unit_test_setup_teardown(test_what_cannot_be_exact_is_refused, create_world, destroy_world),
+        cmocka_unit_test_setup_teardown(test_a_row_with_unknown_references_is_refused_only_by_a_cascade, create_world,
+                                        destroy_world),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

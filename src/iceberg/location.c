@@ -69,13 +69,14 @@ static bool read_hint(struct storage *storage, const char *location, char **hint
     return found || err->kind == ERROR_NOT_FOUND;
 }
 
-static bool has_hint(struct storage *storage, const char *location, bool *has, struct error *err)
+/* Also one that cannot be read. */
+static bool has_hint(struct storage *storage, const char *location)
 {
     char *hint;
-    bool ok = read_hint(storage, location, &hint, err);
-    *has = hint != NULL;
+    struct error unreadable;
+    bool has = !read_hint(storage, location, &hint, &unreadable) || hint;
     free(hint);
-    return ok;
+    return has;
 }
 
 bool location_write_hint(const struct iceberg_table *table, const char *metadata_uri, struct error *err)
@@ -179,9 +180,7 @@ bool location_enter(struct storage *storage, json_t *metadata, const char *locat
     text_list earlier = {0};
     location_list(metadata, &earlier);
     /* Another engine's rename leaves the table where it is, with its hint. */
-    bool occupied;
-    bool ok = has_hint(storage, location, &occupied, err) &&
-              (!occupied || note_tenant(storage, location, UNKNOWN_TENANT, err));
+    bool ok = !has_hint(storage, location) || note_tenant(storage, location, UNKNOWN_TENANT, err);
     if (ok && !text_equal(earlier.items[0], location)) {
         ok = note_tenant(storage, earlier.items[0], tenant_name(metadata), err);
         set_location(metadata, location, &earlier);
@@ -194,9 +193,8 @@ bool location_is_shared(const struct iceberg_table *table, const json_t *metadat
 {
     char *folder = text_format(TENANTS_FOLDER, table->location);
     text_list tenants = {0};
-    *shared = false;
-    bool ok = (table->version->uri || has_hint(table->storage, table->location, shared, err)) &&
-              storage_list(table->storage, folder, &tenants, err);
+    *shared = !table->version->uri && has_hint(table->storage, table->location);
+    bool ok = storage_list(table->storage, folder, &tenants, err);
     for (size_t i = 0; i < tenants.count; i++)
         *shared = *shared || !text_equal(tenants.items[i], tenant_name(metadata));
     text_list_clear(&tenants);

@@ -168,10 +168,14 @@ static void put_minus_seven(struct batch *batch)
     float narrow = -7;
     double wide = -7;
     const void *value = &integer;
-    if (column->type.kind == TYPE_FLOAT || column->type.kind == TYPE_DOUBLE)
-        value = column->width == 4 ? (void *)&narrow : (void *)&wide;
+    struct column *values = column->child ? column->child : column;
+    if (values->type.kind == TYPE_FLOAT || values->type.kind == TYPE_DOUBLE)
+        value = values->width == 4 ? (void *)&narrow : (void *)&wide;
     batch_add_row(batch, OP_READ, 0);
-    column_put_fixed(column, value, column->width);
+    column_reserve(values, 1);
+    column_put_fixed(values, value, values->width);
+    if (column->child)
+        column_end_value(column);
 }
 
 static void test_widening(void **state)
@@ -187,6 +191,11 @@ static void test_widening(void **state)
         {"decimal(9,2)", "decimal(38,2)", true},
         {"decimal(18,2)", "decimal(19,2)", true},
         {"decimal(19,2)", "decimal(38,2)", true},
+        {"list<int>", "list<long>", true},
+        {"list<float>", "list<double>", true},
+        {"list<decimal(9,2)>", "list<decimal(18,2)>", true},
+        {"list<decimal(9,2)>", "list<decimal(19,2)>", true},
+        {"list<decimal(20,2)>", "list<decimal(38,2)>", true},
         {"long", "int", false},
         {"double", "float", false},
         {"int", "float", false},

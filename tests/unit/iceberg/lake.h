@@ -12,6 +12,7 @@
 #define LAKE_TEST(test) cmocka_unit_test_setup_teardown(test, lake_create, lake_remove)
 
 static const struct table_name orders = {"shop", "orders"};
+static const struct bytes no_partition;
 
 struct lake {
     void *folder;
@@ -58,8 +59,9 @@ static inline int lake_remove(void **state)
 static inline void reload(struct lake *lake)
 {
     struct error err;
-    iceberg_table_free(lake->table);
-    assert_ok(iceberg_table_load(lake->catalog, lake->storage, orders, &lake->table, &err));
+    struct iceberg_table *old = lake->table;
+    assert_ok(iceberg_table_load(lake->catalog, lake->storage, old ? old->name : orders, &lake->table, &err));
+    iceberg_table_free(old);
     assert_non_null(lake->table);
 }
 
@@ -69,17 +71,23 @@ static inline const char *data_prefix(struct lake *lake)
 }
 
 /* Destroys the batch. */
-static inline const struct data_file *write_batch(struct lake *lake, struct batch *batch)
+static inline const struct data_file *write_partition(struct lake *lake, struct batch *batch, struct bytes partition)
 {
     struct error err;
     struct data_writer *writer;
     const struct data_file *file;
     assert_ok(data_writer_open(lake->storage, data_prefix(lake), batch->schema, MIB, &writer, &err));
+    data_writer_set_partition(writer, partition);
     assert_ok(data_writer_write(writer, batch, &err));
     assert_ok(data_writer_finish(writer, &file, &err));
     batch_destroy(batch);
     ARRAY_PUSH(lake->files, file);
     return file;
+}
+
+static inline const struct data_file *write_batch(struct lake *lake, struct batch *batch)
+{
+    return write_partition(lake, batch, no_partition);
 }
 
 static inline const struct data_file *write_ids(struct lake *lake, int64_t first, int64_t count)
@@ -98,7 +106,7 @@ static inline const struct data_file *write_delete(struct lake *lake, const stru
     const struct data_file *file;
     roaring_bitmap_t *rows = roaring_bitmap_of(1, row);
     struct file_rows deletes = {target->path, rows};
-    assert_ok(delete_file_write(lake->storage, data_prefix(lake), &deletes, 1, &file, &err));
+    assert_ok(delete_file_write(lake->storage, data_prefix(lake), target->partition, &deletes, 1, &file, &err));
     roaring_bitmap_free(rows);
     ARRAY_PUSH(lake->files, file);
     return file;

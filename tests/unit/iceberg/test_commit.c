@@ -256,6 +256,7 @@ static void columns_are_read_by_id_across_schemas(void **state)
     wider->fields[0] = (struct field){.id = 1, .name = "a.b 名", .type = {TYPE_LONG}, .required = true};
     wider->fields[1] = (struct field){.id = 2, .element_id = 3, .name = "id", .type = {TYPE_LIST, TYPE_DECIMAL, 9, 2}};
     wider->key_count = 1;
+    wider->fields[0].identifies = true;
     COMMIT(lake, .schema = wider);
     COMMIT(lake, .schema = wider);
     reload(lake);
@@ -328,7 +329,7 @@ static void what_cannot_be_read_is_refused_but_can_be_replaced(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct live_files live = {0};
         const struct data_file *file =
-            data_file_create(bytes_of_text(lake_path(lake, cases[i].format)), cases[i].content, 1, 1,
+            data_file_create(bytes_of_text(lake_path(lake, cases[i].format)), cases[i].content, 1, 1, no_partition,
                              bytes_of_text(cases[i].format), metrics);
         COMMIT(lake, .added = FILES(file));
         assert_error(iceberg_table_live_files(lake->table, &live, &err), &err, ERROR_TABLE, cases[i].words);
@@ -339,10 +340,16 @@ static void what_cannot_be_read_is_refused_but_can_be_replaced(void **state)
     }
 
     json_t *metadata = table_metadata(lake->table);
-    json_object_set_new(metadata, "partition-specs",
-                        json_pack("[{si s[{si}]}]", "spec-id", 0, "fields", "source-id", 1));
+    json_object_set_new(
+        metadata, "partition-specs",
+        json_pack("[{si s[{si ss ss}]}]", "spec-id", 0, "fields", "source-id", 1, "name", "z", "transform", "zorder"));
     overwrite_metadata(lake, metadata);
-    assert_error(try_commit(lake, (struct iceberg_change){0}, &err), &err, ERROR_TABLE, "partitioned");
+    assert_error(try_commit(lake, (struct iceberg_change){0}, &err), &err, ERROR_TABLE, "partitioned by zorder");
+    const struct partition_spec *none;
+    assert_ok(partition_spec_create(NULL, 0, lake->schema, &none, &err));
+    COMMIT(lake, .remove_all = true, .spec = none, .added = FILES(write_ids(lake, 7, 1)));
+    assert_string_equal(scan_ids(lake), "7");
+    partition_spec_release(none);
 }
 
 int main(void)

@@ -153,7 +153,7 @@ static void a_file_that_another_engine_brought_back_stays(void **state)
     const struct data_file *file = write_ids(lake, 1, 1);
     const struct data_file *respelt =
         data_file_create(bytes_of_text(storage_local_path(file->path)), CONTENT_DATA, file->rows, file->size,
-                         bytes_of_text(FORMAT_PARQUET), file->metrics->encoded);
+                         no_partition, bytes_of_text(FORMAT_PARQUET), file->metrics->encoded);
     ARRAY_PUSH(lake->files, respelt);
     COMMIT(lake, .added = FILES(file));
     COMMIT(lake, .removed = FILES(file));
@@ -192,7 +192,7 @@ static void files_outside_the_table_are_never_deleted(void **state)
     const char *paths[] = {lake_path(lake, "shop/orders2/a.parquet"), lake_path(lake, "shop/orders/../b.parquet")};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         assert_ok(storage_put(lake->storage, paths[i], bytes_of_text("x"), &err));
-        ARRAY_PUSH(lake->files, data_file_create(bytes_of_text(paths[i]), CONTENT_DATA, 1, 1,
+        ARRAY_PUSH(lake->files, data_file_create(bytes_of_text(paths[i]), CONTENT_DATA, 1, 1, no_partition,
                                                  bytes_of_text(FORMAT_PARQUET), own->metrics->encoded));
     }
     COMMIT(lake, .added = {lake->files.items, lake->files.count});

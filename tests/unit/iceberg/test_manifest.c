@@ -62,10 +62,15 @@ static void bounds_are_cut_and_rounded_up(void **state)
     }
 }
 
-static struct buffer manifest_of(const struct data_file *file, struct manifest *manifest)
+static struct buffer manifest_of(const struct data_file *file)
 {
     const struct manifest_origin origin = {.snapshot_id = 7, .sequence = 1, .schema_json = "{}"};
-    return manifest_encode(&origin, &(struct manifest_entry){ENTRY_ADDED, 7, 1, 1, file}, 1, manifest);
+    const struct partition_spec spec = {.fields_json = "[]"};
+    struct manifest_list list = {0};
+    struct buffer encoded =
+        manifest_encode(&origin, &spec, &(struct manifest_entry){ENTRY_ADDED, 7, 1, 1, file}, 1, "m", &list);
+    manifest_list_free(&list);
+    return encoded;
 }
 
 struct lookup {
@@ -94,9 +99,8 @@ static bool look_up(void *self, const struct avro_value *entry, struct error *er
 static void assert_metric(const struct data_file *file, int32_t map_id, int64_t field_id, struct bytes wanted)
 {
     struct error err;
-    struct manifest manifest;
     struct lookup lookup = {map_id, field_id};
-    struct buffer encoded = manifest_of(file, &manifest);
+    struct buffer encoded = manifest_of(file);
     assert_ok(avro_read(buffer_bytes(&encoded), (struct avro_sink){look_up, &lookup}, &err));
     assert_true(bytes_equal(buffer_bytes(&lookup.found), wanted));
     buffer_free(&lookup.found);
@@ -146,7 +150,8 @@ static void a_delete_file_is_sorted_and_has_whole_paths_as_bounds(void **state)
     roaring_bitmap_t *rows[] = {roaring_bitmap_of(2, 9, 3), roaring_bitmap_of(2, 3, 5), roaring_bitmap_create()};
     struct file_rows deletes[] = {{last, rows[0]}, {"z", rows[2]}, {first, rows[1]}, {last, rows[1]}, {"a", rows[2]}};
     const struct data_file *file;
-    assert_ok(delete_file_write(lake->storage, data_prefix(lake), deletes, COUNT_OF(deletes), &file, &err));
+    assert_ok(
+        delete_file_write(lake->storage, data_prefix(lake), no_partition, deletes, COUNT_OF(deletes), &file, &err));
     ARRAY_PUSH(lake->files, file);
 
     const struct schema *schema = position_delete_schema();
@@ -173,7 +178,7 @@ static void a_file_survives_json_and_damage_is_noticed(void **state)
     struct error err;
     const struct data_file *file = write_ids(*state, 1, 3);
     const struct data_file *copy;
-    struct manifest manifest;
+    const struct manifest manifest = {.sequence = 1, .files[ENTRY_ADDED] = 1};
     json_t *json = data_file_to_json(file);
     assert_ok(data_file_from_json(json, &copy, &err));
     assert_string_equal(copy->path, file->path);
@@ -184,7 +189,7 @@ static void a_file_survives_json_and_damage_is_noticed(void **state)
     assert_error(data_file_from_json(json, &copy, &err), &err, ERROR_FAILED, "damaged");
     json_decref(json);
 
-    struct buffer encoded = manifest_of(file, &manifest);
+    struct buffer encoded = manifest_of(file);
     for (size_t size = 0; size < encoded.size; size++) {
         manifest_entries entries = {0};
         assert_false(manifest_decode(bytes_of(encoded.data, size), &manifest, &entries, &err));
@@ -219,10 +224,63 @@ static size_t assert_ids_in(const json_t *type)
     return count;
 }
 
+static const struct data_file *write_texts(struct lake *lake, uint32_t whole_id, const char *a, const char *b)
+{
+    struct error err;
+    struct schema *schema = schema_create("", "", 2);
+    schema->fields[0] = (struct field){.id = 1, .name = "shard", .type = {TYPE_STRING}};
+    schema->fields[1] = (struct field){.id = 2, .name = "order", .type = {TYPE_INT}};
+    struct batch *batch = batch_create(schema);
+    for (int32_t row = 0; row < 2; row++) {
+        const char *text = row ? b : a;
+        batch_add_row(batch, OP_READ, 0);
+        if (text)
+            column_put_bytes(&batch->columns[0], bytes_of_text(text));
+        else
+            column_put_empty(&batch->columns[0], CELL_NULL);
+        column_put_i32(&batch->columns[1], row - 5);
+    }
+    struct data_writer *writer;
+    const struct data_file *file;
+    assert_ok(data_writer_open(lake->storage, data_prefix(lake), schema, MIB, &writer, &err));
+    data_writer_keep_whole_bounds(writer, whole_id);
+    assert_ok(data_writer_write(writer, batch, &err));
+    assert_ok(data_writer_finish(writer, &file, &err));
+    ARRAY_PUSH(lake->files, file);
+    batch_destroy(batch);
+    schema_release(schema);
+    return file;
+}
+
+static void metrics_tell_which_values_a_file_holds(void **state)
+{
+    static const struct {
+        uint32_t whole_id;
+        const char *a, *b, *asked;
+        enum presence presence;
+    } cases[] = {
+        {1, A15 "x_1", A15 "x_1", A15 "x_1", IN_EVERY_ROW},
+        {0, A15 "x_1", A15 "x_1", A15 "x_1", IN_SOME_ROWS},
+        {1, A15 "x_1", A15 "x_1", A15 "x_10", IN_NO_ROW},
+        {0, A15 "x_1", A15 "x_1", A15 "x", IN_SOME_ROWS},
+        {1, "b", "d", "c", IN_SOME_ROWS},
+        {1, "b", "d", "a", IN_NO_ROW},
+        {1, "b", NULL, "b", IN_SOME_ROWS},
+        {1, NULL, NULL, "b", IN_NO_ROW},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const struct data_file *file = write_texts(*state, cases[i].whole_id, cases[i].a, cases[i].b);
+        assert_int_equal(data_file_holds(file, 1, cases[i].asked), cases[i].presence);
+        assert_int_equal(data_file_null_count(file, 1), !cases[i].a + !cases[i].b);
+        assert_true(data_file_greatest(file, 2) == -4);
+        assert_true(data_file_holds(file, 9, "b") == IN_SOME_ROWS && data_file_null_count(file, 9) == -1 &&
+                    data_file_greatest(file, 9) == INT64_MAX);
+    }
+}
+
 static void every_avro_field_has_an_id(void **state)
 {
-    struct manifest manifest;
-    struct buffer files[] = {manifest_of(write_ids(*state, 1, 1), &manifest),
+    struct buffer files[] = {manifest_of(write_ids(*state, 1, 1)),
                              manifest_list_encode(&(struct manifest_origin){0}, &(struct manifest_list){.arena = {0}})};
     static const size_t id_counts[] = {34, 18};
     for (size_t i = 0; i < COUNT_OF(files); i++) {
@@ -325,6 +383,7 @@ int main(void)
         LAKE_TEST(nan_is_counted_but_is_no_bound),
         LAKE_TEST(a_delete_file_is_sorted_and_has_whole_paths_as_bounds),
         LAKE_TEST(a_file_survives_json_and_damage_is_noticed),
+        LAKE_TEST(metrics_tell_which_values_a_file_holds),
         LAKE_TEST(every_avro_field_has_an_id),
         LAKE_TEST(another_engines_manifest_is_carried_forward),
         LAKE_TEST(a_manifest_list_that_lost_its_lines_is_no_empty_table),

@@ -72,8 +72,7 @@ static void identifier_fields_are_the_whole_key_or_none(void **state)
         struct schema *schema = schema_create("", "", 2);
         schema->fields[0] = (struct field){.id = 1, .name = "a", .type = {TYPE_INT}, .required = true};
         schema->fields[1] = (struct field){2, 3, "b", .type = cases[i].type, .required = cases[i].required};
-        schema->key[1] = 1;
-        schema->key_count = 2;
+        schema->fields[0].identifies = schema->fields[1].identifies = true;
         assert_ok(iceberg_schema_to_json(schema, &json, &err));
         assert_int_equal(json_array_size(json_object_get(json, "identifier-field-ids")), cases[i].identifiers);
         json_decref(json);
@@ -85,8 +84,6 @@ static void schemas_that_cannot_be_read_are_refused(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"{\"id\":2,\"name\":\"b\",\"type\":\"uuid\"}", "(uuid)"},
-        {"{\"id\":2,\"name\":\"b\",\"type\":{\"type\":\"struct\"}}", "(struct)"},
         {"{\"id\":1,\"name\":\"b\",\"type\":\"int\"}", "taken"},
         {"{\"id\":2,\"name\":\"a\",\"type\":\"int\"}", "two columns"},
     };
@@ -95,9 +92,42 @@ static void schemas_that_cannot_be_read_are_refused(void **state)
         const struct schema *schema;
         json_t *json = json_pack("{s[{si ss ss} o]}", "fields", "id", 1, "name", "a", "type", "decimal(9, 2)",
                                  json_loads(cases[i][0], 0, NULL));
-        assert_error(iceberg_schema_from_json(json, orders, &schema, &err), &err, ERROR_TABLE, cases[i][1]);
+        assert_error(iceberg_schema_from_json(json, orders, &schema, &(opaque_list){0}, &err), &err, ERROR_TABLE,
+                     cases[i][1]);
         json_decref(json);
     }
+}
+
+static void another_engines_columns_and_comments_outlast_a_new_schema(void **state)
+{
+    struct lake *lake = *state;
+    struct error err;
+    COMMIT(lake, .added = FILES(write_ids(lake, 1, 1)));
+    json_t *metadata = table_metadata(lake->table);
+    json_t *stored = metadata_current_schema(metadata);
+    json_t *fields = json_object_get(stored, "fields");
+    json_object_set_new(json_array_get(fields, 0), "doc", json_string("theirs"));
+    json_array_append_new(fields, json_pack("{si ss sb ss}", "id", 2, "name", "u", "required", true, "type", "uuid"));
+    json_object_set_new(stored, "identifier-field-ids", json_pack("[ii]", 1, 2));
+    overwrite_metadata(lake, metadata);
+
+    const struct schema *schema;
+    const struct opaque_column *opaque;
+    size_t count;
+    assert_error(iceberg_table_schema(lake->table, &schema, &err), &err, ERROR_TABLE, "column \"u\" has a type");
+    assert_ok(iceberg_table_columns(lake->table, &schema, &opaque, &count, &err));
+    assert_true(schema->field_count == 1 && schema->key_count == 0 && count == 1 && opaque->id == 2);
+
+    for (int again = 0; again < 2; again++)
+        COMMIT(lake, .opaque = &(struct opaque_column){2, "v"}, .opaque_count = 1, .last_field_id = 9);
+    metadata = table_metadata(lake->table);
+    char *text = json_dumps(json_object_get(metadata_current_schema(metadata), "fields"), JSON_COMPACT);
+    assert_string_equal(text, "[{\"id\":1,\"name\":\"id\",\"required\":true,\"type\":\"long\",\"doc\":\"theirs\"},"
+                              "{\"id\":2,\"name\":\"v\",\"required\":false,\"type\":\"uuid\"}]");
+    assert_int_equal(json_array_size(json_object_get(metadata, "schemas")), 2);
+    assert_int_equal(iceberg_table_last_field_id(lake->table), 9);
+    free(text);
+    json_decref(metadata);
 }
 
 int main(void)
@@ -107,6 +137,7 @@ int main(void)
         cmocka_unit_test(damage_is_named),
         cmocka_unit_test(identifier_fields_are_the_whole_key_or_none),
         cmocka_unit_test(schemas_that_cannot_be_read_are_refused),
+        LAKE_TEST(another_engines_columns_and_comments_outlast_a_new_schema),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -88,6 +88,30 @@ def test_a_statement_that_is_not_logged_is_caught_by_the_catalog(source, copied)
     assert copied.copies() == {"t": 2, "bystander": 1}
 
 
+@pytest.mark.slow
+def test_the_catalog_is_read_only_after_a_statement(source, task, mirror):
+    def listings():
+        return source.value("select count(*) from mysql.general_log where argument like 'SELECT%.STATISTICS%'")
+
+    source.run(";".join(f"create table t{number} (id int primary key)" for number in range(200)))
+    task.once()
+    source.run("truncate mysql.general_log; set global log_output = 'table', global general_log = on")
+    try:
+        sync = task.start(interval="50ms")
+        for number in range(3):
+            source.execute(f"insert into t0 values ({number})")
+            eventually(lambda: mirror.assert_equal("t0"))
+            if number == 0:
+                before = listings()
+        assert listings() == before > 0
+        source.run("create table late (id int primary key)")
+        wait_until(lambda: listings() > before, "the catalog to be read", timeout=5)
+        task.wait_for_state(mirror.name("late"), "streaming")
+        sync.stop()
+    finally:
+        source.run("set global general_log = off")
+
+
 def test_a_character_set_that_only_the_log_still_has(source, copied):
     source.run("""
         alter table t add k varchar(9) charset koi8r; update t set k = 'ж';

@@ -64,9 +64,11 @@ static bool set_collation(struct altering *self)
 {
     const struct clause *charset = find_clause(self, CLAUSE_CHARSET, NULL);
     const struct clause *collation = find_clause(self, CLAUSE_COLLATION, NULL);
-    size_t charsets = 0;
-    for (size_t i = 0; i < self->steps.count; i++)
-        charsets += self->steps.items[i].clause->kind == CLAUSE_CHARSET;
+    for (size_t i = 0; i < self->steps.count; i++) {
+        const struct clause *clause = self->steps.items[i].clause;
+        if (clause->kind == CLAUSE_CHARSET && !same_name(clause->subject, charset->subject))
+            return false;
+    }
     self->converts = find_clause(self, CLAUSE_CONVERT, NULL);
     if (charset || collation)
         self->new->collation = dialect_collation(self->dialect, self->old.collation, charset ? charset->subject : NULL,
@@ -85,6 +87,13 @@ static bool is_added_before(const struct altering *self, const struct step *step
             return true;
     }
     return false;
+}
+
+/* Whether CONVERT TO has nothing to do for a column that the same statement defines. */
+static bool is_converted(const struct altering *self, const struct catalog_column *column)
+{
+    return !*column->charset ||
+           (text_equal(column->collation, self->new->collation) && strstr(column->declared, "char("));
 }
 
 /* Servers differ on clauses that name one column twice, or one that the same statement adds. */
@@ -106,7 +115,8 @@ static bool prepare_column(struct altering *self, struct step *step)
     if (step->skipped || (clause->kind != CLAUSE_ADD_COLUMN && clause->kind != CLAUSE_CHANGE_COLUMN))
         return true;
     struct catalog_column *column = &step->definition.column;
-    if (self->converts || !column_definition_read(clause->body, self->new, self->arena, &step->definition))
+    if (!column_definition_read(clause->body, self->new, self->arena, &step->definition) ||
+        (self->converts && !is_converted(self, column)))
         return false;
     column->name = arena_text(self->arena, clause->new_name ? clause->new_name : clause->subject);
     if (clause->kind == CLAUSE_CHANGE_COLUMN) {

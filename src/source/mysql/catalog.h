@@ -106,6 +106,9 @@ json_t *my_catalog_to_json(struct catalog_table *table, unsigned parts);
 /* Adds the table. NULL if the JSON is no table's. */
 struct catalog_table *my_catalog_from_json(struct catalog *catalog, const json_t *json);
 
+#define SHADOW_SUFFIXES "_gho|_new"
+#define WORK_SUFFIXES SHADOW_SUFFIXES "|_ghc|_ghk|_del|_old"
+
 /*
  * gh-ost and pt-online-schema-change name their tables _t_gho, __t_new or _t_20260131090000_del beside t. If `name` has
  * one of the `suffixes`, this gives "_t" or "__t": the table's name after one or more underscores. Otherwise "".

@@ -271,6 +271,11 @@ static void carry_out(struct followed_set *set, const struct statement *statemen
         followed_flush(set, concern->table);
         concern->evolution =
             evolution_by_statement(concern->table->schema, statement, (struct table_supply){borrow_parent, set});
+        struct event *event = &concern->evolution.event;
+        if (event->schema && set->database && !same_space(set, set->database, event->schema->space)) {
+            event_free(event);
+            *event = (struct event){EVENT_DROP};
+        }
     }
     for (size_t i = 0; i < concerns->count; i++)
         if (concerns->items[i].evolution.displaced)

@@ -49,9 +49,9 @@ static bool has_clause(const struct statement *statement, enum clause_kind kind,
 
 /* ---- Shadows ---- */
 
-static bool is_shadow_name(struct evolving *self, struct table_name name)
+static bool is_work_name(struct evolving *self, struct table_name name, const char *suffixes)
 {
-    const char *stem = my_catalog_work_stem(name.name, SHADOW_SUFFIXES, &self->state.catalog.arena);
+    const char *stem = my_catalog_work_stem(name.name, suffixes, &self->state.catalog.arena);
     while (text_equal(name.space, self->old.name.space) && *stem++ == '_')
         if (text_equal(stem, self->old.name.name))
             return true;
@@ -170,7 +170,7 @@ static void create(struct evolving *self, const struct clause *clause)
     struct catalog *catalog = &self->state.catalog;
     struct catalog_table *existing = my_catalog_find(catalog, clause->table);
     const struct catalog_table *model = clause->other.name ? my_catalog_find(catalog, clause->other) : NULL;
-    bool is_shadow = is_shadow_name(self, clause->table);
+    bool is_shadow = is_work_name(self, clause->table, SHADOW_SUFFIXES);
     if (clause->conditional) /* it may be there, and not as the statement says */
         return;
     drop(self, existing);
@@ -236,10 +236,10 @@ static void carry_out(struct evolving *self)
     if (successor && successor->is_shadow)
         take_place(self, successor);
     bool renamed = !table_name_equal(self->table->name, self->old.name);
-    self->displaced &= renamed;
+    self->displaced = renamed && (self->displaced || is_work_name(self, self->table->name, WORK_SUFFIXES));
     for (size_t i = catalog->tables.count; i-- > 0;) {
         struct catalog_table *table = catalog->tables.items[i];
-        if (table->is_shadow && (renamed || !is_shadow_name(self, table->name)))
+        if (table->is_shadow && (renamed || !is_work_name(self, table->name, SHADOW_SUFFIXES)))
             my_catalog_remove(catalog, table);
     }
 }

@@ -4,12 +4,9 @@
 #include "source/mysql/state.h"
 #include "source/source.h"
 
-/* The table's shadows are named with these. */
-#define SHADOW_SUFFIXES "_gho|_new"
-
 struct evolution {
     struct event event; /* without a tag; EVENT_IDLE if nothing changes */
-    bool displaced;     /* it has another name, and the statement gave its old one to another table */
+    bool displaced;     /* it has another name, and its old one has gone, or is about to go, to another table */
 };
 
 /* `parents` gives the tables above a new foreign key, as they were before the statement. */

@@ -31,7 +31,7 @@ static bool is_selected(struct selector selector, struct table_name name)
 
 static bool is_work_table(struct catalog *catalog, struct table_name table)
 {
-    const char *stem = my_catalog_work_stem(table.name, "_gho|_ghc|_ghk|_del|_new|_old", &catalog->arena);
+    const char *stem = my_catalog_work_stem(table.name, WORK_SUFFIXES, &catalog->arena);
     while (*stem++ == '_')
         if (my_catalog_find(catalog, (struct table_name){table.space, stem}))
             return true;

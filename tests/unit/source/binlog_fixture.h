@@ -85,7 +85,7 @@ static inline struct binlog *fixture_binlog(const char *from, bool mariadb)
 {
     struct log_position position;
     log_position_parse(from, &position);
-    struct binlog *binlog = binlog_create(&(struct binlog_origin){fixture_dialect(mariadb), "a"}, &position);
+    struct binlog *binlog = binlog_create(&(struct binlog_origin){fixture_dialect(mariadb), "a", "d"}, &position);
     log_position_free(&position);
     return binlog;
 }

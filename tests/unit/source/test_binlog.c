@@ -205,6 +205,8 @@ static void test_statements_spare_change_or_end_a_table(void **state)
         {"alter table t add x money", "stale "},
         {"rename table t to u, u to v", "v:kept "},
         {"rename table t to u, u to t", ""},
+        {"alter table t rename _t_del", "stale "},
+        {"rename table t to archive.t", "drop "},
         {"rename table t to old, new to t", "stale "},
         {"create or replace table t (a int)", "drop "},
         {"drop table u, t", "drop "},

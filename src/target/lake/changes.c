@@ -1,131 +1,246 @@
 #include "target/lake/changes.h"
 
 #include "base/clock.h"
+#include "model/cast.h"
+#include "target/lake/appends.h"
 #include "target/lake/completion.h"
 
 #define KEPT_BUFFER_BYTES (8 * MIB)
 #define KEPT_BUFFER_MS 30000
 
-void lake_write(struct target_table *table, const struct batch *batch)
+/* ---- The buffer ---- */
+
+void lake_write(struct target_writer *writer, const struct batch *batch)
 {
-    if (!table->buffer)
-        table->buffer = batch_create(batch->schema);
-    batch_append(table->buffer, batch, 0, batch->rows);
+    if (!writer->buffer)
+        writer->buffer = batch_create(writer->table->layout->shape);
+    cast_batch(writer->buffer, batch);
 }
 
-static bool is_buffering(const struct target_table *table)
+static bool has_rows(const struct batch *batch)
 {
-    return table->buffer && table->buffer->rows;
+    return batch && batch->rows;
 }
 
-void lake_drop_buffer(struct target_table *table)
+size_t lake_buffered(const struct target_writer *writer)
 {
-    struct target_table *keeper = table;
-    atomic_compare_exchange_strong(&table->lake->buffer_keeper, &keeper, NULL);
-    batch_destroy(table->buffer);
-    table->buffer = NULL;
+    const struct batch *buffer = writer->buffer;
+    /* Folding takes two key entries a row, which in a narrow table is more than the row. */
+    return (has_rows(buffer) ? batch_memory(buffer) + buffer->rows * 2 * sizeof(struct key_entry) : 0) +
+           (has_rows(writer->orphans) ? batch_memory(writer->orphans) : 0);
+}
+
+static void replace_batch(struct batch **slot, struct batch *batch)
+{
+    batch_destroy(*slot);
+    *slot = batch;
+}
+
+static void reshape(struct batch **batch, const struct layout *layout)
+{
+    if (!*batch || layout_fits(layout, (*batch)->schema))
+        return;
+    struct batch *reshaped = batch_create(layout->shape);
+    cast_batch(reshaped, *batch);
+    replace_batch(batch, reshaped);
+}
+
+void writer_reshape(struct target_writer *writer)
+{
+    reshape(&writer->buffer, writer->table->layout);
+    reshape(&writer->orphans, writer->table->layout);
+}
+
+static void forget_cutoffs(struct target_writer *writer)
+{
+    map_free(&writer->cutoffs);
+    arena_free(&writer->arena);
+}
+
+static void drop_buffer(struct target_writer *writer)
+{
+    struct target_writer *keeper = writer;
+    atomic_compare_exchange_strong(&writer->table->lake->buffer_keeper, &keeper, NULL);
+    replace_batch(&writer->buffer, NULL);
+    forget_cutoffs(writer);
 }
 
 /*
- * A table that fills a large buffer will soon fill another, and fresh memory is slow to touch. So one such table keeps
- * its memory.
+ * A writer that fills a large buffer will soon fill another, and fresh memory is slow to touch. So one such writer
+ * keeps its memory.
  */
-static void empty_buffer(struct target_table *table)
+static void empty_buffer(struct target_writer *writer)
 {
-    struct target_table *keeper = NULL;
-    if (batch_memory(table->buffer) >= KEPT_BUFFER_BYTES &&
-        (atomic_compare_exchange_strong(&table->lake->buffer_keeper, &keeper, table) || keeper == table)) {
-        batch_clear(table->buffer);
-        table->lake->buffer_kept_ms = clock_steady_ms();
+    struct target *lake = writer->table->lake;
+    struct target_writer *keeper = NULL;
+    if (batch_memory(writer->buffer) >= KEPT_BUFFER_BYTES &&
+        (atomic_compare_exchange_strong(&lake->buffer_keeper, &keeper, writer) || keeper == writer)) {
+        batch_clear(writer->buffer);
+        lake->buffer_kept_ms = clock_steady_ms();
     } else {
-        lake_drop_buffer(table);
+        drop_buffer(writer);
     }
 }
 
 void lake_expire_kept_buffer(struct target *lake)
 {
-    struct target_table *keeper = lake->buffer_keeper;
-    if (keeper && !is_buffering(keeper) && clock_steady_ms() - lake->buffer_kept_ms > KEPT_BUFFER_MS)
-        lake_drop_buffer(keeper);
+    struct target_writer *keeper = lake->buffer_keeper;
+    if (keeper && !has_rows(keeper->buffer) && clock_steady_ms() - lake->buffer_kept_ms > KEPT_BUFFER_MS)
+        drop_buffer(keeper);
 }
 
-size_t lake_buffered(const struct target_table *table)
+/*
+ * A shard's cutoff is a number of rows. Those of them that are the shard's are dropped, but only before the next flush,
+ * so that dropping every shard costs one pass over the buffer.
+ */
+static void apply_cutoffs(const struct target_table *table, const struct map *cutoffs, struct batch **batch)
 {
-    /* Folding takes two key entries a row, which in a narrow table is more than the row. */
-    return is_buffering(table) ? batch_memory(table->buffer) + table->buffer->rows * 2 * sizeof(struct key_entry) : 0;
-}
-
-static bool write_rows(struct output *output, const struct batch *from, const uint32_t *rows, uint32_t count,
-                       struct error *err)
-{
-    size_t fitting = (size_t)from->rows * BATCH_BYTES / batch_memory(from);
-    uint32_t step = (uint32_t)MAX(MIN(fitting, BATCH_ROWS), 1);
-    struct batch *part = batch_create(from->schema);
-    bool ok = true;
-    for (uint32_t done = 0; ok && done < count; done += step) {
-        batch_clear(part);
-        batch_gather(part, from, rows + done, MIN(count - done, step));
-        ok = output_write(output, part, err);
+    const struct column *shards = &(*batch)->columns[schema_find_id((*batch)->schema, table->shard_id, 0)];
+    uint32_t *kept = memory_resize(NULL, (*batch)->rows, sizeof *kept);
+    uint32_t count = 0;
+    for (uint32_t row = 0; row < (*batch)->rows; row++) {
+        const uint32_t *cutoff = map_get(cutoffs, column_bytes(shards, row));
+        if (!cutoff || row >= *cutoff)
+            kept[count++] = row;
     }
-    batch_destroy(part);
-    return ok;
+    if (count < (*batch)->rows) {
+        struct batch *rest = batch_create((*batch)->schema);
+        batch_gather(rest, *batch, kept, count);
+        replace_batch(batch, rest);
+    }
+    free(kept);
 }
 
-static void drop_dead_files(struct target_table *table)
+void writer_drop_buffered(struct target_writer *writer, const char *shard)
 {
-    for (size_t i = table->files.files.count; i-- > 0;) {
-        struct lake_file *file = table->files.files.items[i];
-        if (file->newly_dead && lake_file_live_rows(file) == 0) {
-            key_index_forget(&table->index, file);
-            file_set_drop(&table->files, file);
-        }
+    if (!shard) {
+        drop_buffer(writer);
+        replace_batch(&writer->orphans, NULL);
+    }
+    if (has_rows(writer->buffer)) {
+        uint32_t *cutoff = arena_alloc(&writer->arena, 1, sizeof *cutoff);
+        *cutoff = writer->buffer->rows;
+        map_put(&writer->cutoffs, bytes_of_text(shard), cutoff);
+    }
+    if (has_rows(writer->orphans)) {
+        struct map cutoffs = {0};
+        map_put(&cutoffs, bytes_of_text(shard), &writer->orphans->rows);
+        apply_cutoffs(writer->table, &cutoffs, &writer->orphans);
+        map_free(&cutoffs);
     }
 }
 
-static bool apply(struct target_table *table, const struct batch *changes, struct batch **orphans, struct error *err)
+/* ---- Flushing ---- */
+
+void writer_drop_dead_files(struct target_writer *writer)
 {
+    struct file_set *set = &writer->table->files;
+    bool any = false;
+    for (size_t i = 0; i < set->files.count; i++) {
+        struct lake_file *file = set->files.items[i];
+        if (file->writer == writer && !file->staged && !file_set_shows(set, file, writer))
+            file->leaving = true;
+        any = any || file->leaving;
+    }
+    if (any)
+        table_drop_leaving(writer->table);
+}
+
+struct folded {
+    const struct batch *changes;
     struct fold fold;
-    fold_batch(changes, table->cache.seed, &fold);
-    struct stored_row *stored = fold.previous ? memory_zeroed(fold.key_count, sizeof *stored) : NULL;
-    key_index_kill(&table->index, fold.keys, fold.key_count, stored);
+};
 
-    struct output output = {.table = table};
-    bool ok = (!stored || complete_rows(&output, changes, &fold, stored, orphans, err)) &&
-              write_rows(&output, changes, fold.survivors, fold.survivor_count, err) &&
-              output_join_table(&output, table, err);
-    output_free(&output);
+static struct origin find_folded(const void *self, uint32_t row, uint32_t column)
+{
+    const struct folded *folded = self;
+    struct origin origin = fold_origin(&folded->fold, folded->changes, row, column);
+    /* A key that repeats names no one row. */
+    return origin.kind == ORIGIN_STORED && folded->changes->schema->repeats ? (struct origin){ORIGIN_NONE} : origin;
+}
+
+static bool merge_changes(struct target_writer *writer, const struct batch *changes, struct output *output,
+                          struct error *err)
+{
+    struct target_table *table = writer->table;
+    if (!table_load_index(table, writer, err))
+        return false;
+    struct folded folded = {changes};
+    struct fold *fold = &folded.fold;
+    fold_batch(changes, table->layout->cache.seed, fold);
+    struct stored_row *stored = fold->previous ? memory_zeroed(fold->key_count, sizeof *stored) : NULL;
+    key_index_kill(&table->index, writer, fold->keys, fold->key_count, stored);
+    bool ok = write_whole_rows(output, changes, fold->survivors, fold->survivor_count,
+                               (struct origins){find_folded, &folded, stored}, writer->orphans, err);
     free(stored);
-    fold_free(&fold);
+    fold_free(fold);
     return ok;
 }
 
-bool lake_flush(struct target_table *table, struct batch **orphans, struct error *err)
+bool writer_apply_buffer(struct target_writer *writer, struct error *err)
 {
-    *orphans = NULL;
-    if (!is_buffering(table))
+    struct target_table *table = writer->table;
+    if (writer->cutoffs.count)
+        apply_cutoffs(table, &writer->cutoffs, &writer->buffer);
+    forget_cutoffs(writer);
+    if (!has_rows(writer->buffer))
         return true;
-    bool ok = file_set_load(&table->files, table->iceberg, err) &&
-              key_index_prepare(&table->index, &table->cache, &table->files, table->layout.schema, table->lake->storage,
-                                err) &&
-              apply(table, table->buffer, orphans, err);
-    empty_buffer(table);
-    if (ok) {
-        drop_dead_files(table);
-    } else {
-        batch_destroy(*orphans);
-        *orphans = NULL;
-    }
+
+    struct batch changes = *writer->buffer;
+    changes.schema = table->layout->stored;
+    if (!writer->orphans && has_absent_cells(&changes))
+        writer->orphans = batch_create(table->layout->shape);
+    struct output output = {.plan = table_output_plan(table)};
+    bool ok = (table->appends ? append_changes : merge_changes)(writer, &changes, &output, err) &&
+              table_join_output(table, writer, &output, err);
+    output_free(&output);
+    empty_buffer(writer);
+    writer_drop_dead_files(writer);
     return ok;
 }
 
-bool lake_read(struct target_table *table, const uint32_t *fields, uint32_t count, struct sink sink, struct error *err)
+bool lake_flush(struct target_writer *writer, struct batch **orphans, struct error *err)
 {
-    const struct schema *wanted = schema_project(table->layout.schema, fields, count);
-    bool ok = file_set_load(&table->files, table->iceberg, err);
-    for (size_t i = 0; ok && i < table->files.files.count; i++) {
-        const struct lake_file *file = table->files.files.items[i];
-        ok = lake_file_scan(table->lake->storage, file, wanted, sink, err);
+    bool ok = writer_apply_buffer(writer, err);
+    *orphans = NULL;
+    if (ok && has_rows(writer->orphans)) {
+        *orphans = batch_create(writer->table->layout->given);
+        cast_batch(*orphans, writer->orphans);
     }
-    schema_release(wanted);
+    replace_batch(&writer->orphans, NULL);
     return ok;
+}
+
+/* ---- The writer ---- */
+
+struct target_writer *lake_writer_open(struct target_table *table)
+{
+    struct target_writer *writer = memory_zeroed(1, sizeof *writer);
+    writer->table = table;
+    ARRAY_PUSH(table->writers, writer);
+    return writer;
+}
+
+void writer_drop_everything(struct target_writer *writer)
+{
+    struct file_set *set = &writer->table->files;
+    writer_drop_buffered(writer, NULL);
+    for (size_t i = 0; i < set->files.count; i++) {
+        set->files.items[i]->leaving = set->files.items[i]->writer == writer;
+        lake_file_revive(set->files.items[i], writer, NULL);
+    }
+    if (set->replacer == writer)
+        set->replacer = NULL;
+    table_drop_leaving(writer->table);
+}
+
+void lake_writer_close(struct target_writer *writer)
+{
+    struct target_table *table = writer->table;
+    writer_drop_everything(writer);
+    size_t at = 0;
+    while (table->writers.items[at] != writer)
+        at++;
+    table->writers.items[at] = table->writers.items[--table->writers.count];
+    free(writer);
 }

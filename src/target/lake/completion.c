@@ -7,12 +7,12 @@ struct incomplete_row {
 
 struct completion {
     const struct batch *changes;
-    const struct fold *fold;
+    struct origins origins;
     ARRAY(uint32_t) columns; /* those with absent cells */
     ARRAY(struct incomplete_row) rows;
     struct data_reader *reader;
-    const struct lake_file *reader_file;
-    struct batch *old; /* `columns` of one stored row */
+    struct stored_row read; /* the one in `old` */
+    struct batch *old;      /* `columns` of one stored row */
     struct batch *whole;
 };
 
@@ -22,12 +22,12 @@ enum completeness {
     ORPHAN
 };
 
-static enum completeness classify(const struct completion *work, const struct stored_row *stored,
-                                  struct incomplete_row *row)
+static enum completeness classify(const struct completion *work, struct incomplete_row *row)
 {
+    const struct stored_row *stored = work->origins.stored;
     enum completeness result = COMPLETE;
     for (size_t i = 0; i < work->columns.count; i++) {
-        struct origin origin = fold_origin(work->fold, work->changes, row->row, work->columns.items[i]);
+        struct origin origin = work->origins.find(work->origins.self, row->row, work->columns.items[i]);
         if (origin.kind == ORIGIN_NONE || (origin.kind == ORIGIN_STORED && !stored[origin.index].file))
             return ORPHAN;
         if (origin.kind == ORIGIN_STORED)
@@ -51,10 +51,13 @@ static int by_stored_place(const void *a, const void *b)
 
 static bool read_stored(struct completion *work, struct storage *storage, struct stored_row stored, struct error *err)
 {
-    if (stored.file != work->reader_file) {
+    struct stored_row last = work->read;
+    work->read = stored;
+    if (stored.file == last.file && stored.row == last.row)
+        return true;
+    if (stored.file != last.file) {
         data_reader_close(work->reader);
         work->reader = NULL;
-        work->reader_file = stored.file;
         if (!data_reader_open(storage, stored.file->data, work->old->schema, &work->reader, err))
             return false;
     }
@@ -69,7 +72,7 @@ static void assemble(struct completion *work, uint32_t row)
     const struct batch *changes = work->changes;
     batch_add_row(work->whole, OP_UPDATE, changes->transactions[row]);
     for (uint32_t i = 0, old_column = 0; i < changes->schema->field_count; i++) {
-        struct origin origin = fold_origin(work->fold, changes, row, i);
+        struct origin origin = work->origins.find(work->origins.self, row, i);
         if (origin.kind == ORIGIN_STORED)
             column_append(&work->whole->columns[i], &work->old->columns[old_column], 0, 1);
         else
@@ -83,13 +86,13 @@ static bool write_incomplete(struct completion *work, struct output *output, str
 {
     qsort(work->rows.items, work->rows.count, sizeof *work->rows.items, by_stored_place);
     const struct schema *wanted =
-        schema_project(output->table->layout.schema, work->columns.items, (uint32_t)work->columns.count);
+        schema_project(output->plan.schema, work->columns.items, (uint32_t)work->columns.count);
     work->old = batch_create(wanted);
     work->whole = batch_create(work->changes->schema);
     bool ok = true;
     for (size_t i = 0; ok && i < work->rows.count; i++) {
         const struct incomplete_row *row = &work->rows.items[i];
-        if (row->stored.file && !(ok = read_stored(work, output->table->lake->storage, row->stored, err)))
+        if (row->stored.file && !(ok = read_stored(work, output->plan.storage, row->stored, err)))
             break;
         assemble(work, row->row);
         if (i + 1 == work->rows.count || work->whole->rows == BATCH_ROWS || batch_memory(work->whole) >= BATCH_BYTES) {
@@ -104,34 +107,58 @@ static bool write_incomplete(struct completion *work, struct output *output, str
     return ok;
 }
 
-bool complete_rows(struct output *output, const struct batch *changes, struct fold *fold,
-                   const struct stored_row *stored, struct batch **orphans, struct error *err)
+static bool write_complete(struct output *output, const struct batch *changes, const uint32_t *rows, uint32_t count,
+                           struct error *err)
 {
-    struct completion work = {.changes = changes, .fold = fold};
+    size_t fitting = (size_t)changes->rows * BATCH_BYTES / batch_memory(changes);
+    uint32_t step = (uint32_t)MAX(MIN(fitting, BATCH_ROWS), 1);
+    struct batch *part = batch_create(changes->schema);
+    bool ok = true;
+    for (uint32_t done = 0; ok && done < count; done += step) {
+        batch_clear(part);
+        batch_gather(part, changes, rows + done, MIN(count - done, step));
+        ok = output_write(output, part, err);
+    }
+    batch_destroy(part);
+    return ok;
+}
+
+bool has_absent_cells(const struct batch *changes)
+{
+    for (uint32_t i = 0; i < changes->schema->field_count; i++)
+        if (changes->columns[i].absent_count)
+            return true;
+    return false;
+}
+
+bool write_whole_rows(struct output *output, const struct batch *changes, uint32_t *rows, uint32_t count,
+                      struct origins origins, struct batch *orphans, struct error *err)
+{
+    if (!has_absent_cells(changes))
+        return write_complete(output, changes, rows, count, err);
+    struct completion work = {.changes = changes, .origins = origins};
     for (uint32_t i = 0; i < changes->schema->field_count; i++)
         if (changes->columns[i].absent_count)
             ARRAY_PUSH(work.columns, i);
 
     uint32_t complete = 0;
-    for (uint32_t i = 0; i < fold->survivor_count; i++) {
-        struct incomplete_row row = {.row = fold->survivors[i]};
-        switch (classify(&work, stored, &row)) {
+    for (uint32_t i = 0; i < count; i++) {
+        struct incomplete_row row = {.row = rows[i]};
+        switch (classify(&work, &row)) {
         case COMPLETE:
-            fold->survivors[complete++] = row.row;
+            rows[complete++] = row.row;
             break;
         case INCOMPLETE:
             ARRAY_PUSH(work.rows, row);
             break;
         case ORPHAN:
-            if (!*orphans)
-                *orphans = batch_create(changes->schema);
-            batch_append(*orphans, changes, row.row, 1);
+            batch_append(orphans, changes, row.row, 1);
             break;
         }
     }
-    fold->survivor_count = complete;
 
-    bool ok = !work.rows.count || write_incomplete(&work, output, err);
+    bool ok = (!work.rows.count || write_incomplete(&work, output, err)) &&
+              write_complete(output, changes, rows, complete, err);
     free(work.columns.items);
     free(work.rows.items);
     return ok;

@@ -1,13 +1,22 @@
-/* Fills absent cells, from earlier changes of the same row or from the row that is stored. */
+/* Fills absent cells, from earlier changes of the same row or from a row that is stored. */
 #pragma once
 
 #include "model/fold.h"
+#include "target/lake/key_index.h"
 #include "target/lake/output.h"
 
+struct origins {
+    /* Where a cell has its value. All cells of a row that are ORIGIN_STORED have one index. */
+    struct origin (*find)(const void *self, uint32_t row, uint32_t column);
+    const void *self;
+    const struct stored_row *stored; /* by that index */
+};
+
+bool has_absent_cells(const struct batch *changes);
+
 /*
- * Takes the rows with absent cells out of the fold's survivors, and writes them whole. `stored` has the stored row of
- * each of the fold's keys. Rows whose values are nowhere go to a new batch in `*orphans`. Values can be huge, so only
- * about a batch of them is in memory at a time.
+ * Writes these rows of `changes`, and overwrites `rows`. Those whose values are nowhere go to `orphans` instead. Values
+ * can be huge, so only about a batch of them is in memory at a time.
  */
-bool complete_rows(struct output *output, const struct batch *changes, struct fold *fold,
-                   const struct stored_row *stored, struct batch **orphans, struct error *err);
+bool write_whole_rows(struct output *output, const struct batch *changes, uint32_t *rows, uint32_t count,
+                      struct origins origins, struct batch *orphans, struct error *err);

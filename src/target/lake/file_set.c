@@ -1,6 +1,7 @@
 #include "target/lake/file_set.h"
 
 #include "base/log.h"
+#include "base/map.h"
 
 void discard_file(struct storage *storage, const char *path)
 {
@@ -20,14 +21,18 @@ static void free_file(struct lake_file *file)
 {
     data_file_release(file->data);
     free_bitmap(&file->dead);
-    free_bitmap(&file->newly_dead);
+    for (size_t i = 0; i < file->kills.count; i++)
+        free_bitmap(&file->kills.items[i].rows);
+    free(file->kills.items);
+    free(file->shard);
     free(file);
 }
 
-struct lake_file *file_set_add(struct file_set *set, const struct data_file *data)
+struct lake_file *file_set_add(struct file_set *set, const struct data_file *data, const struct target_writer *writer)
 {
     struct lake_file *file = memory_zeroed(1, sizeof *file);
     file->data = data;
+    file->writer = writer;
     ARRAY_PUSH(set->files, file);
     return file;
 }
@@ -72,10 +77,12 @@ static int larger_deletes_first(const void *a, const void *b)
     return (x < y) - (x > y);
 }
 
+/* The set may have a writer's files already, but no deletes. */
 static void take_live_files(struct file_set *set, struct live_files *live)
 {
+    size_t first = set->files.count;
     for (size_t i = 0; i < live->data.count; i++) {
-        struct lake_file *file = file_set_add(set, data_file_retain(live->data.items[i].file));
+        struct lake_file *file = file_set_add(set, data_file_retain(live->data.items[i].file), NULL);
         file->committed = true;
         file->dead = live->data.items[i].deleted;
         live->data.items[i].deleted = NULL;
@@ -85,7 +92,7 @@ static void take_live_files(struct file_set *set, struct live_files *live)
     for (size_t i = 0; i < live->parts.count; i++) {
         struct live_part *part = &live->parts.items[i];
         ARRAY_PUSH(set->deletes.items[part->deletes]->parts,
-                   (struct delete_part){set->files.items[part->data], part->rows});
+                   (struct delete_part){set->files.items[first + part->data], part->rows});
         part->rows = NULL;
     }
     if (set->deletes.count)
@@ -106,75 +113,64 @@ bool file_set_load(struct file_set *set, struct iceberg_table *table, struct err
     return set->loaded;
 }
 
-static void retire(struct file_set *set, const struct data_file *data, bool committed, bool staged)
+static void retire(struct file_set *set, const struct data_file *data, bool committed)
 {
-    data_file_list *fate = committed ? &set->change.removed : &set->garbage;
-    if (committed || staged)
-        ARRAY_PUSH(*fate, data_file_retain(data));
-    else
+    if (!committed)
         discard_file(set->storage, data->path);
+    else if (!set->change.remove_all)
+        ARRAY_PUSH(set->change.removed, data_file_retain(data));
 }
 
-void file_set_drop_deletes(struct file_set *set, struct lake_deletes *deletes)
+static void forget_leaving_parts(struct lake_deletes *deletes)
 {
-    size_t at = set->deletes.count - 1;
-    while (set->deletes.items[at] != deletes)
-        at--;
-    set->deletes.items[at] = set->deletes.items[--set->deletes.count];
-    if (!lake_deletes_are_shared(deletes))
-        deletes->parts.items[0].file->own_deletes = NULL;
-    retire(set, deletes->data, deletes->committed, false);
-    free_deletes(deletes);
-}
-
-void file_set_drop(struct file_set *set, struct lake_file *file)
-{
-    for (size_t i = set->deletes.count; i-- > 0;) {
-        struct lake_deletes *deletes = set->deletes.items[i];
-        for (size_t k = deletes->parts.count; k-- > 0;) {
-            if (deletes->parts.items[k].file == file) {
-                free_bitmap(&deletes->parts.items[k].rows);
-                deletes->parts.items[k] = deletes->parts.items[--deletes->parts.count];
-            }
-        }
-        if (deletes->parts.count == 0)
-            file_set_drop_deletes(set, deletes);
+    size_t kept = 0;
+    for (size_t i = 0; i < deletes->parts.count; i++) {
+        if (deletes->parts.items[i].file->leaving)
+            free_bitmap(&deletes->parts.items[i].rows);
+        else
+            deletes->parts.items[kept++] = deletes->parts.items[i];
     }
-    size_t at = set->files.count - 1;
-    while (set->files.items[at] != file)
-        at--;
-    set->files.items[at] = set->files.items[--set->files.count];
-    retire(set, file->data, file->committed, file->staged);
-    free_file(file);
+    deletes->leaving = deletes->leaving || !kept;
+    deletes->parts.count = kept;
 }
 
-void file_set_drop_all(struct file_set *set)
+void file_set_drop_leaving(struct file_set *set)
 {
-    while (set->deletes.count)
-        file_set_drop_deletes(set, set->deletes.items[set->deletes.count - 1]);
-    while (set->files.count)
-        file_set_drop(set, set->files.items[set->files.count - 1]);
-    data_file_list_clear(&set->change.removed);
-    set->change.remove_all = set->loaded = true;
+    size_t kept = 0;
+    for (size_t i = 0; i < set->deletes.count; i++) {
+        struct lake_deletes *deletes = set->deletes.items[i];
+        forget_leaving_parts(deletes);
+        if (!deletes->leaving) {
+            set->deletes.items[kept++] = deletes;
+            continue;
+        }
+        if (!lake_deletes_are_shared(deletes))
+            deletes->parts.items[0].file->own_deletes = NULL;
+        retire(set, deletes->data, deletes->committed);
+        free_deletes(deletes);
+    }
+    set->deletes.count = kept;
+
+    kept = 0;
+    for (size_t i = 0; i < set->files.count; i++) {
+        struct lake_file *file = set->files.items[i];
+        if (!file->leaving) {
+            set->files.items[kept++] = file;
+            continue;
+        }
+        if (!file->staged)
+            retire(set, file->data, file->committed);
+        free_file(file);
+    }
+    set->files.count = kept;
 }
 
-bool lake_file_kill_row(struct lake_file *file, uint32_t row)
+bool file_set_is_settled(const struct file_set *set)
 {
-    if (file->dead && roaring_bitmap_contains(file->dead, row))
-        return false;
-    if (!file->newly_dead)
-        file->newly_dead = roaring_bitmap_create();
-    return roaring_bitmap_add_checked(file->newly_dead, row);
-}
-
-bool lake_file_scan(struct storage *storage, const struct lake_file *file, const struct schema *schema,
-                    struct sink sink, struct error *err)
-{
-    roaring_bitmap_t *both = file->dead && file->newly_dead ? roaring_bitmap_or(file->dead, file->newly_dead) : NULL;
-    roaring_bitmap_t *either = file->dead ? file->dead : file->newly_dead;
-    bool ok = live_file_scan(storage, &(struct live_file){file->data, both ? both : either}, schema, sink, err);
-    free_bitmap(&both);
-    return ok;
+    for (size_t i = 0; i < set->files.count; i++)
+        if (set->files.items[i]->writer || set->files.items[i]->kills.count)
+            return false;
+    return !set->replacer;
 }
 
 static int64_t rows_in(const roaring_bitmap_t *bitmap)
@@ -182,52 +178,199 @@ static int64_t rows_in(const roaring_bitmap_t *bitmap)
     return bitmap ? (int64_t)roaring_bitmap_get_cardinality(bitmap) : 0;
 }
 
-int64_t lake_file_live_rows(const struct lake_file *file)
+bool file_set_shows(const struct file_set *set, const struct lake_file *file, const struct target_writer *writer)
 {
-    return file->data->rows - rows_in(file->dead) - rows_in(file->newly_dead);
+    return (file->writer ? file->writer == writer : !set->replacer) &&
+           lake_file_live_rows(file) > rows_in(lake_file_kills(file, writer));
 }
 
 int64_t file_set_live_rows(const struct file_set *set)
 {
     int64_t rows = 0;
     for (size_t i = 0; i < set->files.count; i++)
-        rows += lake_file_live_rows(set->files.items[i]);
+        rows += set->files.items[i]->writer ? 0 : lake_file_live_rows(set->files.items[i]);
     return rows;
+}
+
+/* All the parts are of one partition. */
+static bool write_delete_file(struct file_set *set, struct lake_deletes *deletes, struct error *err)
+{
+    const struct delete_part *parts = deletes->parts.items;
+    struct file_rows *rows = memory_zeroed(deletes->parts.count, sizeof *rows);
+    for (size_t i = 0; i < deletes->parts.count; i++)
+        rows[i] = (struct file_rows){parts[i].file->data->path, parts[i].rows};
+    bool ok = delete_file_write(set->storage, set->prefix, parts->file->data->partition, rows, deletes->parts.count,
+                                &deletes->data, err);
+    free(rows);
+    if (ok)
+        find_owner(deletes);
+    return ok;
 }
 
 bool file_set_write_deletes(struct file_set *set, const struct delete_part *parts, size_t count, struct error *err)
 {
-    struct lake_deletes *deletes = add_deletes(set, NULL);
-    struct file_rows *rows = memory_zeroed(count, sizeof *rows);
+    size_t next = set->deletes.count;
+    struct map by_partition = {0};
     for (size_t i = 0; i < count; i++) {
+        struct bytes partition = parts[i].file->data->partition;
+        struct lake_deletes *deletes = map_get(&by_partition, partition);
+        if (!deletes) {
+            deletes = add_deletes(set, NULL);
+            map_put(&by_partition, partition, deletes);
+        }
         ARRAY_PUSH(deletes->parts, parts[i]);
-        rows[i] = (struct file_rows){parts[i].file->data->path, parts[i].rows};
     }
-    bool ok = delete_file_write(set->storage, set->prefix, rows, count, &deletes->data, err);
-    if (ok)
-        find_owner(deletes);
-    else
+    map_free(&by_partition);
+
+    while (next < set->deletes.count && write_delete_file(set, set->deletes.items[next], err))
+        next++;
+    bool ok = next == set->deletes.count;
+    while (set->deletes.count > next)
         free_deletes(set->deletes.items[--set->deletes.count]);
-    free(rows);
     return ok;
 }
 
-bool file_set_seal(struct file_set *set, struct error *err)
+/* ---- One file's rows ---- */
+
+int64_t lake_file_live_rows(const struct lake_file *file)
+{
+    return file->data->rows - rows_in(file->dead);
+}
+
+bool lake_file_scan(struct storage *storage, const struct lake_file *file, const struct schema *schema,
+                    struct sink sink, struct error *err)
+{
+    return live_file_scan(storage, &(struct live_file){file->data, file->dead}, schema, sink, err);
+}
+
+static struct kills *find_kills(const struct lake_file *file, const struct target_writer *writer)
+{
+    for (size_t i = 0; i < file->kills.count; i++)
+        if (file->kills.items[i].writer == writer)
+            return &file->kills.items[i];
+    return NULL;
+}
+
+/* The caller adds a row, or removes the entry again. */
+static struct kills *open_kills(struct lake_file *file, const struct target_writer *writer)
+{
+    struct kills *kills = find_kills(file, writer);
+    if (kills)
+        return kills;
+    ARRAY_PUSH(file->kills, (struct kills){writer, roaring_bitmap_create()});
+    return &file->kills.items[file->kills.count - 1];
+}
+
+static void remove_kills(struct lake_file *file, struct kills *kills)
+{
+    free_bitmap(&kills->rows);
+    *kills = file->kills.items[--file->kills.count];
+}
+
+const roaring_bitmap_t *lake_file_kills(const struct lake_file *file, const struct target_writer *writer)
+{
+    const struct kills *kills = find_kills(file, writer);
+    return kills ? kills->rows : NULL;
+}
+
+static bool has_row(const roaring_bitmap_t *rows, uint32_t row)
+{
+    return rows && roaring_bitmap_contains(rows, row);
+}
+
+bool lake_file_has_row(const struct lake_file *file, const struct target_writer *writer, uint32_t row)
+{
+    return !has_row(file->dead, row) && !has_row(lake_file_kills(file, writer), row);
+}
+
+void lake_file_keep_live(const struct lake_file *file, const struct target_writer *writer, roaring_bitmap_t *rows)
+{
+    const roaring_bitmap_t *killed = lake_file_kills(file, writer);
+    if (file->dead)
+        roaring_bitmap_andnot_inplace(rows, file->dead);
+    if (killed)
+        roaring_bitmap_andnot_inplace(rows, killed);
+}
+
+bool lake_file_kill_row(struct lake_file *file, const struct target_writer *writer, uint32_t row)
+{
+    return !has_row(file->dead, row) && roaring_bitmap_add_checked(open_kills(file, writer)->rows, row);
+}
+
+void lake_file_kill(struct lake_file *file, const struct target_writer *writer, const roaring_bitmap_t *rows)
+{
+    roaring_bitmap_or_inplace(open_kills(file, writer)->rows, rows);
+}
+
+void lake_file_revive(struct lake_file *file, const struct target_writer *writer, const roaring_bitmap_t *rows)
+{
+    struct kills *kills = find_kills(file, writer);
+    if (kills && rows)
+        roaring_bitmap_andnot_inplace(kills->rows, rows);
+    if (kills && (!rows || roaring_bitmap_is_empty(kills->rows)))
+        remove_kills(file, kills);
+}
+
+/* ---- Committing ---- */
+
+/* A chunk that was replaced may have been given again. */
+static void collect_garbage(struct file_set *set)
+{
+    struct map garbage = {0};
+    for (size_t i = 0; i < set->files.count; i++)
+        if (set->files.items[i]->staged && set->files.items[i]->leaving)
+            map_put(&garbage, bytes_of_text(set->files.items[i]->data->path), set);
+    for (size_t i = 0; garbage.count && i < set->files.count; i++)
+        if (!set->files.items[i]->leaving)
+            map_put(&garbage, bytes_of_text(set->files.items[i]->data->path), NULL);
+    for (size_t i = 0; garbage.count && i < set->files.count; i++)
+        if (map_put(&garbage, bytes_of_text(set->files.items[i]->data->path), NULL))
+            ARRAY_PUSH(set->garbage, data_file_retain(set->files.items[i]->data));
+    map_free(&garbage);
+}
+
+bool file_set_accept(struct file_set *set, const struct target_writer *writer)
+{
+    bool replaces = set->replacer == writer;
+    bool changes_rows = replaces;
+    for (size_t i = 0; i < set->files.count; i++) {
+        struct lake_file *file = set->files.items[i];
+        if (replaces || file->writer == writer || find_kills(file, writer)) {
+            file->leaving = !file_set_shows(set, file, writer);
+            changes_rows = true;
+        }
+    }
+    collect_garbage(set);
+    if (replaces) {
+        for (size_t i = 0; i < set->deletes.count; i++)
+            set->deletes.items[i]->leaving = true;
+        data_file_list_clear(&set->change.removed);
+        set->change.remove_all = set->loaded = true;
+        set->replacer = NULL;
+    }
+    return changes_rows;
+}
+
+bool file_set_seal(struct file_set *set, const struct target_writer *writer, struct error *err)
 {
     ARRAY(struct delete_part) parts = {0};
     for (size_t i = 0; i < set->files.count; i++) {
         struct lake_file *file = set->files.items[i];
-        if (!file->committed)
+        if (file->writer == writer)
+            file->writer = NULL;
+        if (!file->writer && !file->committed)
             ARRAY_PUSH(set->change.added, data_file_retain(file->data));
-        if (!file->newly_dead)
+        struct kills *kills = find_kills(file, writer);
+        if (!kills)
             continue;
         if (!file->dead)
             file->dead = roaring_bitmap_create();
-        roaring_bitmap_or_inplace(file->dead, file->newly_dead);
-        ARRAY_PUSH(parts, (struct delete_part){file, file->newly_dead});
-        file->newly_dead = NULL;
+        roaring_bitmap_or_inplace(file->dead, kills->rows);
+        ARRAY_PUSH(parts, (struct delete_part){file, kills->rows});
+        kills->rows = NULL;
+        remove_kills(file, kills);
     }
-    set->sealed = !parts.count || file_set_write_deletes(set, parts.items, parts.count, err);
+    set->sealed = file_set_write_deletes(set, parts.items, parts.count, err);
     free(parts.items);
     for (size_t i = 0; i < set->deletes.count; i++)
         if (!set->deletes.items[i]->committed)
@@ -246,8 +389,11 @@ static void clear_change(struct file_set *set)
 
 void file_set_committed(struct file_set *set)
 {
-    for (size_t i = 0; i < set->files.count; i++)
-        set->files.items[i]->committed = true;
+    for (size_t i = 0; i < set->files.count; i++) {
+        struct lake_file *file = set->files.items[i];
+        file->committed = !file->writer;
+        file->staged = file->staged && file->writer;
+    }
     for (size_t i = 0; i < set->deletes.count; i++)
         set->deletes.items[i]->committed = true;
     for (size_t i = 0; i < set->garbage.count; i++)

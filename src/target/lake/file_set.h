@@ -88,13 +88,14 @@ bool lake_file_has_row(const struct lake_file *file, const struct target_writer 
 void lake_file_keep_live(const struct lake_file *file, const struct target_writer *writer, roaring_bitmap_t *rows);
 /* Returns false if the row was dead already. */
 bool lake_file_kill_row(struct lake_file *file, const struct target_writer *writer, uint32_t row);
+/* `rows` are live, and at least one. */
 void lake_file_kill(struct lake_file *file, const struct target_writer *writer, const roaring_bitmap_t *rows);
 /* Takes back the writer's kills of these rows, or of all if `rows` is NULL. */
 void lake_file_revive(struct lake_file *file, const struct target_writer *writer, const roaring_bitmap_t *rows);
 
 /* ---- Committing ---- */
 
-/* Marks as leaving what goes with the writer's commit. Returns whether that changes any row. */
+/* Marks as leaving what goes with the commit of a writer, which is not NULL. Returns whether that changes any row. */
 bool file_set_accept(struct file_set *set, const struct target_writer *writer);
 /* Once those are dropped: shares the writer's files, writes its deletes, and completes the lists of `change`. */
 bool file_set_seal(struct file_set *set, const struct target_writer *writer, struct error *err);

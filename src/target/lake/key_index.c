@@ -4,12 +4,13 @@
 
 #include "base/folder.h"
 #include "base/map.h"
+#include "target/lake/file_rows.h"
 
 #define MAX_RUNS 8
+#define MAX_UNMERGED_RUNS 256
 #define PROBE_GROUP 32
 #define STEPS_PER_PROBE 4 /* about what one costs */
 #define MERGE_GROUP 256
-#define REBUILD_ROWS (1U << 20)
 
 static int larger_run_first(const void *a, const void *b)
 {
@@ -18,22 +19,35 @@ static int larger_run_first(const void *a, const void *b)
     return (x < y) - (x > y);
 }
 
-static void sort_runs(struct key_index *index)
-{
-    if (index->runs.count)
-        qsort(index->runs.items, index->runs.count, sizeof *index->runs.items, larger_run_first);
-}
-
 static struct index_run *push_run(struct key_index *index, struct key_run *run)
 {
     ARRAY_PUSH(index->runs, (struct index_run){run, memory_zeroed(run->path_count, sizeof(struct lake_file *))});
     return &index->runs.items[index->runs.count - 1];
 }
 
-void key_index_add(struct key_index *index, struct key_run *run, struct lake_file *file)
+static void cover(struct index_run *entry, uint32_t slot, struct lake_file *file)
 {
-    push_run(index, run)->files[0] = file;
-    file->indexed = true;
+    entry->files[slot] = file;
+    if (file)
+        file->indexed = true;
+}
+
+bool key_index_trusts(const struct schema *schema, const struct data_file *const *files, size_t count)
+{
+    for (uint32_t k = 0; k < schema->key_count && !schema->repeats; k++) {
+        const struct field *field = &schema->fields[schema->key[k]];
+        for (size_t i = 0; i < count && !field->required; i++)
+            if (data_file_null_count(files[i], field->id) != 0)
+                return false;
+    }
+    return true;
+}
+
+void key_index_add(struct key_index *index, struct key_run *run, struct lake_file *const *files)
+{
+    struct index_run *entry = push_run(index, run);
+    for (uint32_t slot = 0; slot < run->path_count; slot++)
+        cover(entry, slot, files[slot]);
 }
 
 /* Moves the last run into the gap. */
@@ -56,22 +70,54 @@ static void remove_useless_runs(struct key_index *index)
     }
 }
 
-void key_index_forget(struct key_index *index, const struct lake_file *file)
+void key_index_forget_leaving(struct key_index *index)
 {
-    for (size_t i = 0; i < index->runs.count; i++)
-        for (uint32_t slot = 0; slot < index->runs.items[i].run->path_count; slot++)
-            if (index->runs.items[i].files[slot] == file)
-                index->runs.items[i].files[slot] = NULL;
+    for (size_t i = 0; i < index->runs.count; i++) {
+        const struct index_run *entry = &index->runs.items[i];
+        for (uint32_t slot = 0; slot < entry->run->path_count; slot++)
+            if (entry->files[slot] && entry->files[slot]->leaving)
+                entry->files[slot] = NULL;
+    }
+    remove_useless_runs(index);
 }
 
 void key_index_close(struct key_index *index)
 {
     for (size_t i = 0; i < index->runs.count; i++) {
-        key_run_close(index->runs.items[i].run);
-        free(index->runs.items[i].files);
+        const struct index_run *entry = &index->runs.items[i];
+        for (uint32_t slot = 0; slot < entry->run->path_count; slot++)
+            if (entry->files[slot])
+                entry->files[slot]->indexed = false;
+        key_run_close(entry->run);
+        free(entry->files);
     }
     free(index->runs.items);
     *index = (struct key_index){0};
+}
+
+/* What cannot be listed is neither used nor deleted: the keys are then read from the table. */
+static text_list cached_runs(const struct key_cache *cache)
+{
+    text_list paths = {0};
+    struct error unreadable;
+    if (!folder_list(cache->folder, &paths, &unreadable))
+        text_list_clear(&paths);
+    for (size_t i = 0; i < paths.count; i++) {
+        char *name = paths.items[i];
+        paths.items[i] = text_format("%s/%s", cache->folder, name);
+        free(name);
+    }
+    return paths;
+}
+
+void key_index_clear(struct key_index *index, const struct key_cache *cache)
+{
+    key_index_close(index);
+    text_list paths = cached_runs(cache);
+    for (size_t i = 0; i < paths.count; i++)
+        unlink(paths.items[i]);
+    text_list_clear(&paths);
+    index->has_cache = true;
 }
 
 /* ---- Merging ---- */
@@ -169,11 +215,10 @@ static bool merge_runs(struct key_index *index, const struct key_cache *cache, s
 
 static bool keep_runs_few(struct key_index *index, const struct key_cache *cache, struct error *err)
 {
-    remove_useless_runs(index);
     if (index->runs.count <= MAX_RUNS)
         return true;
     /* A run joins the merge unless it is larger than all smaller ones together, so that entries move rarely. */
-    sort_runs(index);
+    qsort(index->runs.items, index->runs.count, sizeof *index->runs.items, larger_run_first);
     size_t first = MAX_RUNS - 1;
     uint64_t smaller = 0;
     for (size_t i = index->runs.count; i-- > 0;) {
@@ -187,138 +232,116 @@ static bool keep_runs_few(struct key_index *index, const struct key_cache *cache
 
 /* ---- Opening ---- */
 
-static void load_cached_runs(struct key_index *index, const struct key_cache *cache, struct file_set *set)
+static void load_cached_runs(struct key_index *index, const struct key_cache *cache)
 {
-    text_list names = {0};
-    struct error unreadable; /* then the keys are read from the table */
-    if (!folder_list(cache->folder, &names, &unreadable))
-        text_list_clear(&names);
-    for (size_t i = 0; i < names.count; i++) {
-        char *path = text_format("%s/%s", cache->folder, names.items[i]);
-        struct key_run *run = key_run_load(cache, path);
+    struct map loaded = {0};
+    for (size_t i = 0; i < index->runs.count; i++)
+        if (index->runs.items[i].run->cache_path)
+            map_put(&loaded, bytes_of_text(index->runs.items[i].run->cache_path), index);
+    text_list paths = cached_runs(cache);
+    for (size_t i = 0; i < paths.count; i++) {
+        if (map_get(&loaded, bytes_of_text(paths.items[i])))
+            continue;
+        struct key_run *run = key_run_load(cache, paths.items[i]);
         if (run)
             push_run(index, run);
         else
-            unlink(path);
-        free(path);
+            unlink(paths.items[i]);
     }
-    text_list_clear(&names);
+    text_list_clear(&paths);
+    map_free(&loaded);
+}
+
+static void take_from_cache(struct key_index *index, const struct key_cache *cache, const struct file_set *set)
+{
+    size_t first = index->runs.count;
+    load_cached_runs(index, cache);
+    index->has_cache = true;
+    if (index->runs.count == first)
+        return;
+    qsort(index->runs.items + first, index->runs.count - first, sizeof *index->runs.items, larger_run_first);
 
     struct map uncovered = {0};
-    for (size_t i = 0; i < set->files.count; i++)
-        map_put(&uncovered, bytes_of_text(set->files.items[i]->data->path), set->files.items[i]);
-    sort_runs(index);
-    for (size_t i = 0; i < index->runs.count; i++) {
-        const struct index_run *entry = &index->runs.items[i];
+    for (size_t i = 0; i < set->files.count; i++) {
+        struct lake_file *file = set->files.items[i];
+        if (!file->indexed && (file->writer || !set->replacer))
+            map_put(&uncovered, bytes_of_text(file->data->path), file);
+    }
+    for (size_t i = first; i < index->runs.count; i++) {
+        struct index_run *entry = &index->runs.items[i];
         for (uint32_t slot = 0; slot < entry->run->path_count; slot++)
-            if ((entry->files[slot] = map_put(&uncovered, bytes_of_text(entry->run->paths[slot]), NULL)))
-                entry->files[slot]->indexed = true;
+            cover(entry, slot, map_put(&uncovered, bytes_of_text(entry->run->paths[slot]), NULL));
     }
     map_free(&uncovered);
+    remove_useless_runs(index);
 }
 
-void key_index_sweep(const struct key_cache *cache, struct file_set *set)
-{
-    struct key_index index = {0};
-    load_cached_runs(&index, cache, set);
-    remove_useless_runs(&index);
-    key_index_close(&index);
-    for (size_t i = 0; i < set->files.count; i++)
-        set->files.items[i]->indexed = false;
-}
+struct indexing {
+    struct key_index *index;
+    const struct key_cache *cache;
+    struct lake_file *file;
+};
 
-/* The columns that make the key, as a schema whose rows hash as the table's do. */
-static const struct schema *key_columns(const struct schema *layout)
+static bool index_part(void *self, struct key_entry *entries, size_t count, struct error *err)
 {
-    if (!layout->key_count)
-        return schema_retain(layout);
-    struct schema *keys = schema_project(layout, layout->key, layout->key_count);
-    for (; keys->key_count < layout->key_count; keys->key_count++)
-        keys->key[keys->key_count] = keys->key_count;
-    return keys;
-}
-
-static bool read_keys(struct data_reader *reader, struct batch *batch, uint64_t seed, uint32_t first_row,
-                      uint32_t count, struct key_entry *entries, struct error *err)
-{
-    for (uint32_t done = 0; done < count; done += batch->rows) {
-        batch_clear(batch);
-        if (!data_reader_read(reader, MIN(count - done, BATCH_ROWS), batch, err))
-            return false;
-        if (batch->rows == 0)
-            return error_set(err, ERROR_TABLE, "it has fewer rows than its manifest says");
-        key_entries(batch, seed, first_row + done, entries + done);
-    }
+    struct indexing *work = self;
+    const struct data_file *data = work->file->data;
+    const char *path = data->rows > KEY_PART_ROWS ? "" : data->path; /* a part must never pass for the whole */
+    struct key_run *run;
+    if (!key_run_build(work->cache, entries, count, path, &run, err))
+        return false;
+    key_index_add(work->index, run, &work->file);
     return true;
 }
 
 /* Another engine's file can be of any size, so it is sorted in parts, which are then merged. */
-static bool index_file(struct key_index *index, const struct key_cache *cache, struct lake_file *file,
-                       const struct schema *keys, struct storage *storage, struct error *err)
+static bool index_file(struct indexing work, struct storage *storage, const struct schema *schema, struct error *err)
 {
-    if (file->data->rows > UINT32_MAX)
-        return error_set(err, ERROR_TABLE, "%s has more than 4 billion rows", file->data->path);
-    struct data_reader *reader;
-    if (!data_reader_open(storage, file->data, keys, &reader, err))
-        return false;
-    uint32_t rows = (uint32_t)file->data->rows;
-    struct batch *batch = batch_create(keys);
-    struct key_entry *entries = memory_resize(NULL, MIN(rows, REBUILD_ROWS), sizeof *entries);
-    const char *path = rows > REBUILD_ROWS ? "" : file->data->path; /* a part must never pass for the whole */
+    struct key_index *index = work.index;
     size_t first_part = index->runs.count;
-    bool ok = true;
-    for (uint32_t done = 0, count; ok && done < rows; done += count) {
-        count = MIN(rows - done, REBUILD_ROWS);
-        struct key_run *run;
-        ok = read_keys(reader, batch, cache->seed, done, count, entries, err) &&
-             key_run_build(cache, entries, count, path, &run, err);
-        if (ok)
-            key_index_add(index, run, file);
-    }
-    free(entries);
-    batch_destroy(batch);
-    data_reader_close(reader);
-    if (ok && rows > REBUILD_ROWS)
-        ok = merge_runs(index, cache, first_part, err);
-    return ok || error_wrap(err, "reading the keys of %s", file->data->path);
+    if (file_keys(storage, work.file->data, schema, work.cache->seed, (struct key_sink){index_part, &work}, err) &&
+        (index->runs.count <= first_part + 1 || merge_runs(index, work.cache, first_part, err)))
+        return true;
+    while (index->runs.count > first_part)
+        remove_run(index, index->runs.count - 1);
+    work.file->indexed = false;
+    return false;
 }
 
 bool key_index_prepare(struct key_index *index, const struct key_cache *cache, struct file_set *set,
-                       const struct schema *layout, struct storage *storage, struct error *err)
+                       const struct target_writer *writer, const struct schema *schema, struct error *err)
 {
-    if (index->open)
-        return keep_runs_few(index, cache, err);
-    load_cached_runs(index, cache, set);
-    const struct schema *keys = key_columns(layout);
-    bool ok = true;
-    for (size_t i = 0; ok && i < set->files.count; i++)
-        if (!set->files.items[i]->indexed)
-            ok = index_file(index, cache, set->files.items[i], keys, storage, err);
-    schema_release(keys);
-    index->open = ok;
-    return ok && keep_runs_few(index, cache, err);
+    if (!index->has_cache)
+        take_from_cache(index, cache, set);
+    for (size_t i = 0; i < set->files.count; i++) {
+        struct lake_file *file = set->files.items[i];
+        if (file->indexed || !file_set_shows(set, file, writer))
+            continue;
+        if (!index_file((struct indexing){index, cache, file}, set->storage, schema, err) ||
+            (index->runs.count > MAX_UNMERGED_RUNS && !keep_runs_few(index, cache, err)))
+            return false;
+    }
+    return keep_runs_few(index, cache, err);
 }
 
 /* ---- Probing ---- */
 
 /* `at` is the first entry that is not below the key. */
-static void kill_in_run(const struct index_run *entry, struct key_entry *key, uint64_t at, struct stored_row *found)
+static void offer_rows(const struct index_run *entry, struct key_entry *keys, size_t k, uint64_t at,
+                       struct row_taker taker)
 {
     const struct key_run *run = entry->run;
-    for (; key->row && at < run->count; at++) {
+    for (struct key_entry *key = &keys[k]; key->row && at < run->count; at++) {
         struct key_entry hit = key_run_entry(run, at);
         if (hit.high != key->high)
             break;
         struct lake_file *file = entry->files[hit.file];
-        if (hit.low != key->low || !file || !lake_file_kill_row(file, hit.row))
-            continue;
-        key->row--;
-        if (found)
-            *found = (struct stored_row){file, hit.row};
+        if (hit.low == key->low && file && taker.take(taker.self, k, (struct stored_row){file, hit.row}))
+            key->row--;
     }
 }
 
-static void probe_run(const struct index_run *entry, struct key_entry *keys, size_t count, struct stored_row *found)
+static void probe_run(const struct index_run *entry, struct key_entry *keys, size_t count, struct row_taker taker)
 {
     const struct key_run *run = entry->run;
     for (size_t first = 0; first < count; first += PROBE_GROUP) {
@@ -329,28 +352,49 @@ static void probe_run(const struct index_run *entry, struct key_entry *keys, siz
             __builtin_prefetch(run->entries + guesses[k] * run->stride);
         }
         for (size_t k = first; k < first + size; k++)
-            kill_in_run(entry, &keys[k], key_run_seek(run, keys[k].high, guesses[k - first]), found ? &found[k] : NULL);
+            offer_rows(entry, keys, k, key_run_seek(run, keys[k].high, guesses[k - first]), taker);
     }
 }
 
 /* Walks both lists side by side, with no branch but for a match. */
-static void walk_run(const struct index_run *entry, struct key_entry *keys, size_t count, struct stored_row *found)
+static void walk_run(const struct index_run *entry, struct key_entry *keys, size_t count, struct row_taker taker)
 {
     const struct key_run run = *entry->run;
     for (uint64_t at = 0, k = 0; at < run.count && k < count;) {
         uint64_t stored = load_le64(run.entries + at * run.stride);
         uint64_t wanted = keys[k].high;
         if (UNLIKELY(stored == wanted))
-            kill_in_run(entry, &keys[k], at, found ? &found[k] : NULL);
+            offer_rows(entry, keys, k, at, taker);
         at += stored < wanted;
         k += stored >= wanted;
     }
 }
 
-void key_index_kill(struct key_index *index, struct key_entry *keys, size_t count, struct stored_row *found)
+void key_index_find(const struct key_index *index, struct key_entry *keys, size_t count, struct row_taker taker)
 {
     for (size_t i = 0; i < index->runs.count; i++) {
         const struct index_run *entry = &index->runs.items[i];
-        (entry->run->count < count * STEPS_PER_PROBE ? walk_run : probe_run)(entry, keys, count, found);
+        (entry->run->count < count * STEPS_PER_PROBE ? walk_run : probe_run)(entry, keys, count, taker);
     }
+}
+
+struct killing {
+    const struct target_writer *writer;
+    struct stored_row *found;
+};
+
+static bool kill_row(void *self, size_t key, struct stored_row row)
+{
+    const struct killing *killing = self;
+    if (!lake_file_kill_row(row.file, killing->writer, row.row))
+        return false;
+    if (killing->found)
+        killing->found[key] = row;
+    return true;
+}
+
+void key_index_kill(const struct key_index *index, const struct target_writer *writer, struct key_entry *keys,
+                    size_t count, struct stored_row *found)
+{
+    key_index_find(index, keys, count, (struct row_taker){kill_row, &(struct killing){writer, found}});
 }

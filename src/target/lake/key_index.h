@@ -54,8 +54,3 @@ void key_index_find(const struct key_index *index, struct key_entry *keys, size_
 /* Kills that many. `found`, unless NULL, is zeroed by the caller and gets one killed row for each key that had any. */
 void key_index_kill(const struct key_index *index, const struct target_writer *writer, struct key_entry *keys,
                     size_t count, struct stored_row *found);
-
-/* Gives `take` the keys of a file's rows, in parts of a bounded size, but for those that can match no change. */
-bool keys_of_file(struct storage *storage, const struct data_file *file, const struct schema *schema, uint64_t seed,
-                  bool (*take)(void *self, struct key_entry *entries, size_t count, struct error *err), void *self,
-                  struct error *err);

@@ -143,7 +143,8 @@ bool key_run_finish(struct key_run_writer *writer, const char *const *paths, uin
         buffer_free(&writer->pending);
     } else {
         buffer_le64(&writer->pending, 0);
-        *run = run_over(buffer_bytes(&writer->pending), NULL);
+        size_t size = writer->pending.size;
+        *run = run_over(bytes_of(memory_resize(writer->pending.data, size, 1), size), NULL);
     }
     if (writer->file)
         fclose(writer->file);

@@ -5,17 +5,22 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "target/lake/admit.h"
 #include "target/lake/cache.h"
 #include "target/lake/changes.h"
+#include "target/lake/fill.h"
 #include "target/lake/publish.h"
+#include "target/lake/replace.h"
+#include "target/lake/shards.h"
 #include "target/lake/stage.h"
-#include "target/lake/state.h"
+#include "target/lake/table.h"
 #include "target/lake/upkeep.h"
 
 #define CATALOG_NAME "calve"
 
 static const struct option lake_options[] = {
-    {"target.existing", OPTION_CHOICE, "refuse", "What to do with a target table that Calve did not create.", "refuse"},
+    {"target.existing", OPTION_CHOICE, "refuse", "What to do with a target table that Calve did not create.",
+     "refuse|adopt|replace"},
     {"target.format_version", OPTION_CHOICE, "2", "The Iceberg format version of new tables.", "2"},
     {"target.keep_snapshots", OPTION_DURATION, "24h",
      "How long old snapshots are kept. They are thinned, so that metadata stays small."},
@@ -70,6 +75,19 @@ static bool lake_check(struct target *lake, struct report *report, struct error 
     return true;
 }
 
+/* Beside their records, tasks keep ordinary tables in their space. One that cannot be loaded counts as a record. */
+static bool is_record(struct target *lake, struct table_name name)
+{
+    if (!text_equal(name.space, TARGET_OWN_SPACE))
+        return false;
+    struct iceberg_table *table = NULL;
+    struct error unreadable;
+    iceberg_table_load(lake->catalog, lake->storage, name, &table, &unreadable);
+    bool has_owner = table && iceberg_table_property(table, TASK_PROPERTY);
+    iceberg_table_free(table);
+    return !has_owner;
+}
+
 static bool lake_tasks(struct target *lake, text_list *tasks, struct error *err)
 {
     struct arena arena = {0};
@@ -77,7 +95,7 @@ static bool lake_tasks(struct target *lake, text_list *tasks, struct error *err)
     size_t count;
     bool ok = catalog_list(lake->catalog, &arena, &names, &count, err);
     for (size_t i = 0; ok && i < count; i++)
-        if (text_equal(names[i].space, RECORD_SPACE))
+        if (is_record(lake, names[i]))
             ARRAY_PUSH(*tasks, text_copy(names[i].name));
     arena_free(&arena);
     return ok;
@@ -95,7 +113,7 @@ static bool lake_list(struct target *lake, const char *only, struct arena *arena
     *count = 0;
     for (size_t i = 0; i < name_count; i++) {
         struct iceberg_table *table = NULL;
-        if (text_equal(names[i].space, RECORD_SPACE) || (only && !schema_has_name(names[i].space, names[i].name, only)))
+        if ((only && !schema_has_name(names[i].space, names[i].name, only)) || is_record(lake, names[i]))
             continue;
         if (!iceberg_table_load(lake->catalog, lake->storage, names[i], &table, err) && err->kind != ERROR_NOT_FOUND)
             return false;
@@ -117,19 +135,25 @@ static bool lake_scan(struct target *lake, const char *space, const char *name, 
     if (!table)
         return error_set(err, ERROR_NOT_FOUND, "the lake has no table %s.%s", space, name);
     const struct schema *schema;
-    bool ok = iceberg_table_schema(table, &schema, err);
+    const struct opaque_column *left_out;
+    size_t left_out_count;
+    struct live_files live = {0};
+    bool ok = iceberg_table_columns(table, &schema, &left_out, &left_out_count, err);
     if (ok) {
         struct batch *empty = batch_create(schema);
-        ok = sink.put(sink.self, empty, err) && iceberg_table_scan(table, sink, err);
+        ok = sink.put(sink.self, empty, err) && iceberg_table_live_files(table, &live, err);
         batch_destroy(empty);
     }
+    for (size_t i = 0; ok && i < live.data.count; i++)
+        ok = live_file_scan(lake->storage, &live.data.items[i], schema, sink, err);
+    live_files_free(&live);
     iceberg_table_free(table);
     return ok;
 }
 
 static bool lake_load(struct target *lake, struct arena *arena, struct entry_list *record, struct error *err)
 {
-    if (!record_table_load(&lake->record, lake->catalog, lake->storage, lake->config->task, err))
+    if (!lake->claimed && !record_table_load(&lake->record, lake->catalog, lake->storage, lake->config->task, err))
         return false;
     *record = record_table_entries(&lake->record, arena);
     return true;
@@ -138,7 +162,7 @@ static bool lake_load(struct target *lake, struct arena *arena, struct entry_lis
 /* Parcels lie outside every table's location, where no engine's orphan clean-up looks. */
 static char *parcel_uri(const struct target *lake, const char *name)
 {
-    return text_format("%s/" RECORD_SPACE "/%s.parcels/%s", storage_root(lake->storage), lake->config->task, name);
+    return text_format("%s/" TARGET_OWN_SPACE "/%s.parcels/%s", storage_root(lake->storage), lake->config->task, name);
 }
 
 static bool lake_parcel_put(struct target *lake, const char *name, struct bytes content, struct error *err)
@@ -200,16 +224,21 @@ const struct target_driver lake_target = {
     .claim = lake_claim,
     .attach = lake_attach,
     .detach = lake_detach,
+    .alter = lake_alter,
     .stage_open = lake_stage_open,
     .stage_write = lake_stage_write,
     .stage_seal = lake_stage_seal,
     .stage_abandon = lake_stage_abandon,
     .stage_discard = lake_stage_discard,
     .sweep = lake_sweep,
-    .replace = lake_replace,
+    .writer_open = lake_writer_open,
+    .writer_close = lake_writer_close,
+    .revert = lake_revert,
     .write = lake_write,
     .buffered = lake_buffered,
     .flush = lake_flush,
+    .replace = lake_replace,
+    .fill = lake_fill,
     .read = lake_read,
     .is_untidy = lake_is_untidy,
     .tidy = lake_tidy,

@@ -23,23 +23,24 @@ struct layout {
     size_t opaque_count;
 
     /* Filled in by whoever makes the layout, before it is shared. */
-    uint64_t home;          /* names the cache's folder, and lasts through renames */
-    struct key_cache cache; /* its folder is in `arena`, as is */
-    const char *prefix;     /* of new files */
+    uint64_t home; /* names the cache's folder, and lasts through renames */
+    struct key_cache cache;
+    const char *prefix; /* of new files */
 
     struct arena arena;
     atomic_uint references;
 };
 
-enum continuity {
-    LAYOUT_NEW,       /* a new lineage: no row or column of the table stays */
-    LAYOUT_DISTURBED, /* the rows stay, but no commit of ours has left the columns as they are */
-    LAYOUT_INTACT,
+/* What the table was before. */
+struct layout_past {
+    const struct schema *schema; /* borrowed from the table; NULL if no row or column of it stays */
+    uint64_t home;               /* or 0 */
+    bool intact;                 /* it has this lineage, and the columns that our last commit gave it */
 };
 
-/* Both give new fields the ids after `*last_id`, and raise it. */
-bool layout_from_table(struct iceberg_table *table, const struct table_plan *plan, uint32_t *last_id,
-                       struct layout **layout, enum continuity *continuity, struct error *err);
+/* Both give new fields the ids after `*last_id`, and raise it. The table is `owned` if the task has committed to it. */
+bool layout_from_table(struct iceberg_table *table, bool owned, const struct table_plan *plan, uint32_t *last_id,
+                       struct layout **layout, struct layout_past *past, struct error *err);
 bool layout_alter(const struct layout *old, const struct schema *given, uint32_t *last_id, struct layout **layout,
                   struct error *err);
 const struct layout *layout_retain(const struct layout *layout);
@@ -47,8 +48,6 @@ void layout_release(const struct layout *layout); /* takes NULL */
 
 /* The value of LAYOUT_PROPERTY, which the caller frees. */
 char *layout_describe(const struct layout *layout);
-/* The `home` that the table's description has, or 0. */
-uint64_t layout_committed_home(const struct iceberg_table *table);
 
 /* The stored field for one of the caller's ids, or NULL. */
 const struct field *layout_field(const struct layout *layout, uint32_t given_id);

@@ -2,130 +2,69 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <strings.h>
 
 #include "base/parallel.h"
+#include "target/lake/admit.h"
 #include "target/lake/cache.h"
 #include "target/lake/changes.h"
-#include "target/lake/state.h"
-#include "target/lake/strays.h"
+#include "target/lake/shards.h"
 
 #define READER_GRACE_MS (INT64_C(60) * 60 * 1000)
 
-static bool open_own_table(struct target *lake, struct table_name name, struct iceberg_table **table, struct error *err)
+/* ---- The schema ---- */
+
+static bool keeps_committed_rows(const struct file_set *set)
 {
-    if (strcasecmp(name.space, RECORD_SPACE) == 0)
-        return error_set(err, ERROR_TABLE, "the namespace " RECORD_SPACE " is Calve's own. Exclude this table");
-    if (!iceberg_table_load(lake->catalog, lake->storage, name, table, err))
-        return err->kind == ERROR_NOT_FOUND &&
-               error_set(err, ERROR_TABLE,
-                         "%s. Restore the table's files, or drop it from the lake's catalog to have it copied again",
-                         err->message);
-    if (!*table) {
-        *table = iceberg_table_draft(lake->storage, name);
-        return true;
-    }
-    const char *owner = iceberg_table_property(*table, TASK_PROPERTY);
-    if (!owner)
-        return error_set(err, ERROR_TABLE,
-                         "the target has a table of this name that Calve did not create. Drop or rename it there, or "
-                         "exclude this table");
-    if (!text_equal(owner, lake->config->task))
-        return error_set(err, ERROR_TABLE,
-                         "the target's table of this name belongs to the task %s. Use another target, or exclude this "
-                         "table",
-                         owner);
-    return true;
+    for (size_t i = 0; i < set->files.count; i++)
+        if (set->files.items[i]->committed)
+            return true;
+    return !set->loaded;
 }
 
-bool lake_admit(struct target *lake, const char *space, const char *name, struct error *err)
+/* Iceberg never lets a field become required, and a new one can be so only if no earlier row stays. */
+static bool can_be_required(const struct target_table *table, uint32_t index)
 {
-    struct iceberg_table *table = NULL;
-    bool ok = open_own_table(lake, (struct table_name){space, name}, &table, err);
-    iceberg_table_free(table);
-    return ok;
-}
-
-/*
- * The property outlives snapshots that other engines expire, but a rollback leaves it ahead of the rows. So it counts
- * only while no snapshot contradicts it.
- */
-static const char *trusted_mark(const struct iceberg_table *table)
-{
-    const char *mark = iceberg_table_property(table, MARK_PROPERTY);
-    const char *in_history = iceberg_table_summary(table, MARK_PROPERTY, NULL);
-    if (!mark || in_history)
-        return text_equal(mark, in_history) ? mark : NULL;
-    return iceberg_table_abandoned(table, MARK_PROPERTY, mark) ? NULL : mark;
-}
-
-static bool check_not_moved(const struct target *lake, struct error *err)
-{
-    /* Stored paths are absolute, so writing to a lake that was moved or copied would change the original's files. */
-    const char *location = iceberg_table_location(lake->record.iceberg);
-    const char *root = storage_root(lake->storage);
-    if (!text_starts_with(location, root) || !text_starts_with(location + strlen(root), "/" RECORD_SPACE "/"))
-        return error_set(err, ERROR_FAILED,
-                         "this lake was moved or copied: its tables still point to %s. Put it back there, or sync into "
-                         "an empty folder",
-                         location);
-    return true;
-}
-
-static bool find_other_tenant(struct target_table *table, struct error *err)
-{
-    table->shares_folder = iceberg_table_property(table->iceberg, SHARED_PROPERTY) != NULL;
-    if (iceberg_table_property(table->iceberg, TASK_PROPERTY))
-        return true;
-    char *folder = text_format("%s/metadata", table->location);
-    text_list names = {0};
-    bool ok = storage_list(table->lake->storage, folder, &names, err);
-    for (size_t i = 0; i < names.count; i++)
-        table->shares_folder = table->shares_folder || text_equal(names.items[i], "version-hint.text");
-    text_list_clear(&names);
-    free(folder);
-    return ok;
-}
-
-bool lake_attach(struct target *lake, const char *space, const char *name, const struct schema *schema,
-                 struct target_table **attached, char **mark, struct error *err)
-{
-    struct target_table *table = memory_zeroed(1, sizeof *table);
-    table->lake = lake;
-    bool ok =
-        check_not_moved(lake, err) && open_own_table(lake, (struct table_name){space, name}, &table->iceberg, err) &&
-        iceberg_table_mend_hint(table->iceberg, err) && layout_choose(table->iceberg, schema, &table->layout, err);
-    if (ok) {
-        table->location = text_copy(iceberg_table_location(table->iceberg));
-        table->file_prefix = strays_file_prefix(table->iceberg, lake->record.epoch);
-        table->files = (struct file_set){.storage = lake->storage, .prefix = table->file_prefix};
-        ok = lake_choose_cache(table, err) && find_other_tenant(table, err);
-    }
-    if (!ok) {
-        lake_detach(table);
+    const struct field *field = &table->layout->stored->fields[index];
+    const struct schema *old = table->published;
+    uint32_t old_index = old ? schema_find_id(old, field->id, index) : 0;
+    if (old && old_index < old->field_count ? !old->fields[old_index].required : keeps_committed_rows(&table->files))
         return false;
-    }
-    *mark = table->layout.current ? text_copy(trusted_mark(table->iceberg)) : NULL;
-    *attached = table;
+    const data_file_list *added = &table->files.change.added;
+    for (size_t i = 0; i < added->count && !field->required; i++)
+        if (added->items[i]->content == CONTENT_DATA && data_file_null_count(added->items[i], field->id) != 0)
+            return false;
     return true;
 }
 
-void lake_detach(struct target_table *table)
+/* The stored schema, with the fields required that can be so in this commit. The caller releases it. */
+static const struct schema *schema_to_publish(const struct target_table *table)
 {
-    lake_drop_buffer(table);
-    key_index_close(&table->index);
-    file_set_free(&table->files);
-    iceberg_table_free(table->iceberg);
-    layout_free(&table->layout);
-    free(table->cache.folder);
-    free(table->location);
-    free(table->file_prefix);
-    free(table);
+    const struct schema *given = table->layout->given;
+    const struct schema *stored = table->layout->stored;
+    struct schema *changed = NULL;
+    for (uint32_t i = 0; i < given->field_count; i++) {
+        bool required = (given->fields[i].required || given->fields[i].identifies) && can_be_required(table, i);
+        if (required == stored->fields[i].required)
+            continue;
+        if (!changed) {
+            changed = schema_create(stored->space, stored->name, stored->field_count);
+            for (uint32_t k = 0; k < stored->field_count; k++) {
+                changed->fields[k] = stored->fields[k];
+                changed->fields[k].name = arena_text(&changed->arena, stored->fields[k].name);
+            }
+        }
+        changed->fields[i].required = required;
+    }
+    return changed ? changed : schema_retain(stored);
 }
 
+/* ---- One table ---- */
+
+/* What a table's change points to. */
 struct annotations {
-    struct property properties[4], summary[3];
-    char *mark;
+    struct property properties[3], summary[3];
+    const struct schema *schema;
+    char *description;
     char rows[24];
 };
 
@@ -135,44 +74,95 @@ struct commit {
     struct annotations *annotations;
 };
 
+/* A commit that changes no file reads none either. */
+static bool seal_files(struct target_table *table, const struct target_writer *writer, struct annotations *notes,
+                       bool *changes_rows, struct error *err)
+{
+    struct file_set *set = &table->files;
+    *changes_rows = (writer && file_set_accept(set, writer)) || set->change.remove_all;
+    table_drop_leaving(table);
+    bool is_current = false;
+    const char *rows =
+        set->loaded || *changes_rows ? NULL : iceberg_table_summary(table->iceberg, ROWS_SUMMARY, &is_current);
+    if ((!is_current && !file_set_load(set, table->iceberg, err)) || !file_set_seal(set, writer, err))
+        return false;
+    snprintf(notes->rows, sizeof notes->rows, "%" PRId64,
+             rows && is_current ? (int64_t)strtoll(rows, NULL, 10) : file_set_live_rows(set));
+    return true;
+}
+
+static void describe_layout(const struct target_table *table, struct annotations *notes, struct iceberg_change *change)
+{
+    const struct layout *layout = table->layout;
+    notes->description = layout_describe(layout);
+    notes->properties[change->property_count++] = (struct property){LAYOUT_PROPERTY, notes->description};
+    change->schema = notes->schema;
+    change->spec = table->spec;
+    change->opaque = layout->opaque;
+    change->opaque_count = layout->opaque_count;
+    struct table_name name = iceberg_table_name(table->iceberg);
+    if (!text_equal(name.space, layout->given->space) || !text_equal(name.name, layout->given->name))
+        change->rename = (struct table_name){layout->given->space, layout->given->name};
+}
+
 static bool seal_table(void *self, size_t index, struct error *err)
 {
     const struct commit *commit = self;
-    struct target_table *table = commit->tables[index].table;
+    const struct publish *publish = &commit->tables[index];
+    struct target_table *table = publish->table;
     const struct target *lake = table->lake;
-    if (!file_set_load(&table->files, table->iceberg, err) || !file_set_seal(&table->files, err))
-        return false;
-
-    if (table->files.change.remove_all && !table->index.open && iceberg_table_property(table->iceberg, MARK_PROPERTY))
-        key_index_sweep(&table->cache, &table->files);
-
-    bool same_rows = !commit->tables[index].mark;
     struct annotations *notes = &commit->annotations[index];
-    char *mark =
-        text_copy(same_rows ? iceberg_table_property(table->iceberg, MARK_PROPERTY) : commit->tables[index].mark);
+    struct iceberg_change *change = &commit->changes[index];
+    if (publish->drops) {
+        *change = (struct iceberg_change){.table = table->iceberg, .drops = true};
+        return true;
+    }
+
+    const char *mark = publish->mark ? publish->mark : table->mark;
     *notes = (struct annotations){
-        .mark = mark,
-        .properties = {{MARK_PROPERTY, mark},
-                       {TASK_PROPERTY, lake->config->task},
-                       {LAYOUT_PROPERTY, table->layout.description},
-                       {SHARED_PROPERTY, table->shares_folder ? "true" : NULL}},
+        .properties = {{MARK_PROPERTY, mark}, {TASK_PROPERTY, lake->config->task}},
         .summary = {{MARK_PROPERTY, mark}, {EPOCH_PROPERTY, lake->record.epoch_text}, {ROWS_SUMMARY, notes->rows}},
     };
-    snprintf(notes->rows, sizeof notes->rows, "%" PRId64, file_set_live_rows(&table->files));
+    bool changes_rows;
+    if (!seal_files(table, publish->writer, notes, &changes_rows, err))
+        return false;
 
-    struct iceberg_change *change = &commit->changes[index];
     *change = table->files.change;
     change->table = table->iceberg;
-    change->same_rows = same_rows;
-    change->schema = change->remove_all ? table->layout.schema : NULL;
+    change->same_rows = !changes_rows;
+    change->last_field_id = table->last_field_id;
     change->properties = notes->properties;
-    change->property_count = COUNT_OF(notes->properties);
+    change->property_count = 2;
     change->summary = notes->summary;
     change->summary_count = COUNT_OF(notes->summary);
     change->keep_snapshots_ms = options_number(lake->config->options, "target.keep_snapshots");
     change->reader_grace_ms = MIN(change->keep_snapshots_ms, READER_GRACE_MS);
+    notes->schema = schema_to_publish(table);
+    if (table->altered || !schema_same_shape(notes->schema, table->published))
+        describe_layout(table, notes, change);
     return true;
 }
+
+static void follow_commit(const struct publish *publish, const struct iceberg_change *change,
+                          const struct annotations *notes)
+{
+    struct target_table *table = publish->table;
+    if (publish->drops) {
+        cache_drop_home(table->lake, table->layout->home);
+        return;
+    }
+    file_set_committed(&table->files);
+    shard_cache_clear(&table->shards);
+    schema_release(table->published);
+    table->published = schema_retain(notes->schema);
+    table->altered = false;
+    if (publish->mark)
+        text_replace(&table->mark, publish->mark);
+    if (change->rename.name)
+        table_follow_rename(table);
+}
+
+/* ---- All of them ---- */
 
 /* The record is part of every commit, so a new owner's claim makes all of the old owner's commits conflict. */
 static bool commit_with_record(struct target *lake, const struct publish *tables, size_t count,
@@ -186,9 +176,11 @@ static bool commit_with_record(struct target *lake, const struct publish *tables
               parallel_for(threads, count, seal_table, &commit, err) &&
               iceberg_commit(lake->catalog, commit.changes, count + 1, threads, err);
     for (size_t i = 0; ok && i < count; i++)
-        file_set_committed(&tables[i].table->files);
-    for (size_t i = 0; i < count; i++)
-        free(commit.annotations[i].mark);
+        follow_commit(&tables[i], &commit.changes[i], &commit.annotations[i]);
+    for (size_t i = 0; i < count; i++) {
+        schema_release(commit.annotations[i].schema);
+        free(commit.annotations[i].description);
+    }
     data_file_list_clear(&record->added);
     data_file_list_clear(&record->removed);
     free(commit.changes);

@@ -31,8 +31,9 @@ struct record_page {
 
 static const struct schema *record_schema(const char *task)
 {
-    struct schema *schema = schema_create(RECORD_SPACE, task, 2);
-    schema->fields[KEY_COLUMN] = (struct field){.id = 1, .name = "key", .type = {TYPE_STRING}, .required = true};
+    struct schema *schema = schema_create(TARGET_OWN_SPACE, task, 2);
+    schema->fields[KEY_COLUMN] =
+        (struct field){.id = 1, .name = "key", .type = {TYPE_STRING}, .required = true, .identifies = true};
     schema->fields[VALUE_COLUMN] = (struct field){.id = 2, .name = "value", .type = {TYPE_STRING}, .required = true};
     schema->key_count = 1;
     return schema;
@@ -135,7 +136,7 @@ static bool read_record(struct record_table *record, struct storage *storage, st
 bool record_table_load(struct record_table *record, struct catalog *catalog, struct storage *storage, const char *task,
                        struct error *err)
 {
-    struct table_name name = {RECORD_SPACE, task};
+    struct table_name name = {TARGET_OWN_SPACE, task};
     record_table_free(record);
     record->schema = record_schema(task);
     if (!iceberg_table_load(catalog, storage, name, &record->iceberg, err) ||

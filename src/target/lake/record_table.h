@@ -8,7 +8,6 @@
 #include "iceberg/table.h"
 #include "target/target.h"
 
-#define RECORD_SPACE "calve_meta"
 #define EPOCH_PROPERTY "calve.epoch"
 
 struct record_table {

@@ -1,106 +1,31 @@
 #include "target/lake/stage.h"
 
-#include <xxhash.h>
+#include <unistd.h>
 
-#include "target/lake/changes.h"
-#include "target/lake/output.h"
+#include "base/folder.h"
+#include "model/cast.h"
+#include "target/lake/cache.h"
 #include "target/lake/strays.h"
 
 struct target_stage {
+    struct target_table *table;
+    const struct layout *layout; /* of `output`; NULL until a row comes */
+    struct key_cache cache;
     struct output output;
+    struct batch *shaped; /* for batches of another schema; or NULL */
+    json_t *parts;        /* the token so far, with one part for each layout */
 };
 
-/* Files are of use only under the field ids that they were written with. */
-static json_int_t layout_digest(const struct target_table *table)
-{
-    return (json_int_t)(XXH3_64bits(table->layout.description, strlen(table->layout.description)) >> 1);
-}
-
-struct target_stage *lake_stage_open(struct target_table *table)
-{
-    struct target_stage *stage = memory_zeroed(1, sizeof *stage);
-    stage->output.table = table;
-    return stage;
-}
-
-bool lake_stage_write(struct target_stage *stage, const struct batch *batch, struct error *err)
-{
-    return output_write(&stage->output, batch, err);
-}
-
-void lake_stage_abandon(struct target_stage *stage)
-{
-    output_free(&stage->output);
-    free(stage);
-}
-
-bool lake_stage_seal(struct target_stage *stage, char **token, struct error *err)
-{
-    struct output *output = &stage->output;
-    bool ok = output_finish(output, err);
-    if (ok) {
-        json_t *files = json_array();
-        for (size_t i = 0; i < output->files.count; i++) {
-            json_array_append_new(files, data_file_to_json(output->files.items[i].data));
-            data_file_release(output->files.items[i].data);
-            key_run_close(output->files.items[i].run); /* it waits in the cache for the table's first change */
-        }
-        output->files.count = 0;
-        *token = json_take_text(json_pack("{sI so}", "layout", layout_digest(output->table), "files", files));
-    }
-    lake_stage_abandon(stage);
-    return ok;
-}
-
-static bool read_token(const char *token, json_int_t *layout, data_file_list *files, struct error *err)
-{
-    json_t *parsed;
-    if (!json_parse_stored(token, "a copied chunk", &parsed, err))
-        return false;
-    *layout = json_int_at(parsed, "layout");
-    const json_t *listed = json_object_get(parsed, "files");
-    bool ok = true;
-    for (size_t i = 0; ok && i < json_array_size(listed); i++) {
-        const struct data_file *file;
-        if ((ok = data_file_from_json(json_array_get(listed, i), &file, err)))
-            ARRAY_PUSH(*files, file);
-    }
-    json_decref(parsed);
-    return ok;
-}
-
-void lake_stage_discard(struct target *lake, const char *token)
-{
-    data_file_list files = {0};
-    json_int_t layout;
-    struct error damaged;
-    if (read_token(token, &layout, &files, &damaged))
-        for (size_t i = 0; i < files.count; i++)
-            discard_file(lake->storage, files.items[i]->path);
-    data_file_list_clear(&files);
-}
-
-bool lake_sweep(struct target *lake, struct target_table *table, const text_list *tokens, struct error *err)
-{
-    if (table && table->shares_folder)
-        return true;
-    data_file_list staged = {0};
-    json_int_t layout;
-    bool ok = true;
-    for (size_t i = 0; ok && i < tokens->count; i++)
-        ok = read_token(tokens->items[i], &layout, &staged, err);
-    ok = ok &&
-         strays_remove(lake->storage, table ? table->iceberg : lake->record.iceberg, lake->record.epoch, &staged, err);
-    data_file_list_clear(&staged);
-    return ok;
-}
+/* ---- Tokens ---- */
 
 /* No snapshot names a staged file, so someone's orphan clean-up may have taken it. */
-static bool check_still_there(struct storage *storage, const struct data_file *file, struct error *err)
+static bool check_usable(const struct target_table *table, const struct data_file *file, struct error *err)
 {
+    if (!partition_spec_has(table->spec, file->partition))
+        return error_set(err, ERROR_STALE, "the target table's partitioning changed during the copy");
     struct download *download;
     int64_t size = -1;
-    if (download_open(storage, file->path, &download, err)) {
+    if (download_open(table->lake->storage, file->path, &download, err)) {
         size = download_size(download);
         download_close(download);
     } else if (err->kind != ERROR_NOT_FOUND) {
@@ -109,23 +34,225 @@ static bool check_still_there(struct storage *storage, const struct data_file *f
     return size == file->size || error_set(err, ERROR_STALE, "the copied file %s was removed or changed", file->path);
 }
 
-bool lake_replace(struct target_table *table, char *const *tokens, size_t count, struct error *err)
+static bool read_parts(struct chunks *chunks, const json_t *parts, struct target_table *table, struct error *err)
 {
-    lake_drop_buffer(table);
-    key_index_close(&table->index);
-    file_set_drop_all(&table->files);
+    for (size_t i = 0; i < json_array_size(parts); i++) {
+        const json_t *part = json_array_get(parts, i);
+        const json_t *files = json_object_get(part, "files");
+        const json_t *runs = json_object_get(part, "runs");
+        if (table && !layout_takes_stamp(table->layout, json_object_get(part, "layout"), &table->last_field_id))
+            return error_set(err, ERROR_STALE, "the target table's schema changed during the copy");
+        for (size_t k = 0; k < json_array_size(files); k++) {
+            const struct data_file *file;
+            if (!data_file_from_json(json_array_get(files, k), &file, err))
+                return false;
+            ARRAY_PUSH(chunks->files, file);
+            if (table && !check_usable(table, file, err))
+                return false;
+        }
+        for (size_t k = 0; k < json_array_size(runs); k++)
+            if (json_is_string(json_array_get(runs, k)))
+                ARRAY_PUSH(chunks->runs, text_copy(json_string_value(json_array_get(runs, k))));
+    }
+    return true;
+}
 
-    data_file_list files = {0};
+bool chunks_read(struct chunks *chunks, char *const *tokens, size_t count, struct target_table *table,
+                 struct error *err)
+{
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
-        json_int_t layout;
-        ok = read_token(tokens[i], &layout, &files, err) &&
-             (layout == layout_digest(table) ||
-              error_set(err, ERROR_STALE, "the target table's schema changed during the copy"));
+        json_t *parts;
+        ok = json_parse_stored(tokens[i], "a copied chunk", &parts, err) && read_parts(chunks, parts, table, err);
+        json_decref(parts);
     }
-    for (size_t i = 0; ok && i < files.count; i++)
-        if ((ok = check_still_there(table->lake->storage, files.items[i], err)))
-            file_set_add(&table->files, data_file_retain(files.items[i]))->staged = true;
-    data_file_list_clear(&files);
+    return ok;
+}
+
+void chunks_clear(struct chunks *chunks)
+{
+    data_file_list_clear(&chunks->files);
+    text_list_clear(&chunks->runs);
+}
+
+static void discard_parts(struct storage *storage, const json_t *parts)
+{
+    struct chunks chunks = {0};
+    struct error damaged; /* then what it names stays behind, until the next sweep */
+    read_parts(&chunks, parts, NULL, &damaged);
+    for (size_t i = 0; i < chunks.files.count; i++)
+        discard_file(storage, chunks.files.items[i]->path);
+    for (size_t i = 0; i < chunks.runs.count; i++)
+        unlink(chunks.runs.items[i]);
+    chunks_clear(&chunks);
+}
+
+void lake_stage_discard(struct target *lake, const char *token)
+{
+    json_t *parts = json_loads(token, 0, NULL);
+    discard_parts(lake->storage, parts);
+    json_decref(parts);
+}
+
+static void sweep_staged_runs(const struct layout *layout, const text_list *kept_runs)
+{
+    struct map kept = {0};
+    for (size_t i = 0; i < kept_runs->count; i++)
+        map_put(&kept, bytes_of_text(kept_runs->items[i]), &kept);
+    char *folder = cache_staging_folder(layout);
+    text_list names = {0};
+    struct error unreadable; /* which only wastes space */
+    folder_list(folder, &names, &unreadable);
+    for (size_t i = 0; i < names.count; i++) {
+        char *path = text_format("%s/%s", folder, names.items[i]);
+        if (!map_get(&kept, bytes_of_text(path)))
+            unlink(path);
+        free(path);
+    }
+    text_list_clear(&names);
+    free(folder);
+    map_free(&kept);
+}
+
+bool lake_sweep(struct target *lake, struct target_table *table, const text_list *tokens, struct error *err)
+{
+    struct chunks kept = {0};
+    bool ok = chunks_read(&kept, tokens->items, tokens->count, NULL, err) &&
+              strays_remove(lake->storage, table ? table->iceberg : lake->record.iceberg, lake->record.epoch,
+                            &kept.files, err);
+    if (ok && table)
+        sweep_staged_runs(table->layout, &kept.runs);
+    chunks_clear(&kept);
+    return ok;
+}
+
+/* ---- Stages ---- */
+
+struct target_stage *lake_stage_open(struct target_table *table)
+{
+    struct target_stage *stage = memory_zeroed(1, sizeof *stage);
+    stage->table = table;
+    stage->parts = json_array();
+    return stage;
+}
+
+/* Takes over the reference. */
+static void begin_part(struct target_stage *stage, const struct layout *layout)
+{
+    stage->layout = layout;
+    stage->cache = layout->cache;
+    stage->cache.folder = cache_staging_folder(layout);
+    stage->output = (struct output){.plan = layout_output_plan(stage->table, layout)};
+    if (stage->output.plan.cache)
+        stage->output.plan.cache = &stage->cache;
+}
+
+static void free_part(struct target_stage *stage)
+{
+    if (!stage->layout)
+        return;
+    output_free(&stage->output);
+    batch_destroy(stage->shaped);
+    free(stage->cache.folder);
+    layout_release(stage->layout);
+    stage->layout = NULL;
+    stage->shaped = NULL;
+}
+
+/* A large run waits in the cache for the table's first change. */
+static json_t *take_runs(struct output *output)
+{
+    json_t *paths = json_array();
+    for (size_t i = 0; i < output->runs.count; i++) {
+        struct output_run made = output->runs.items[i];
+        if (made.run->cache_path &&
+            key_index_trusts(output->plan.schema, output->files.items + made.first_file, made.run->path_count) &&
+            json_array_append_new(paths, json_string(made.run->cache_path)) == 0)
+            key_run_close(made.run);
+        else
+            key_run_remove(made.run);
+    }
+    output->runs.count = 0;
+    return paths;
+}
+
+static bool end_part(struct target_stage *stage, struct error *err)
+{
+    struct output *output = &stage->output;
+    if (!stage->layout)
+        return true;
+    if (!output_finish(output, err))
+        return false;
+    json_t *runs = take_runs(output);
+    json_t *files = json_array();
+    for (size_t i = 0; i < output->files.count; i++)
+        json_array_append_new(files, data_file_to_json(output->files.items[i]));
+    data_file_list_clear(&output->files);
+    json_array_append_new(
+        stage->parts, json_pack("{so so so}", "layout", layout_to_stamp(stage->layout), "files", files, "runs", runs));
+    free_part(stage);
+    return true;
+}
+
+static bool lacks_required_field(const struct layout *layout, const struct batch *batch)
+{
+    for (uint32_t i = 0; i < layout->given->field_count; i++) {
+        if (!layout->stored->fields[i].required)
+            continue;
+        uint32_t index = schema_find_id(batch->schema, layout->given->fields[i].id, i);
+        if (index == batch->schema->field_count || batch->columns[index].null_count)
+            return true;
+    }
+    return false;
+}
+
+/* A stage keeps its layout through an `alter`, until a batch comes that needs the new one. */
+static bool choose_layout(struct target_stage *stage, const struct batch *batch, struct error *err)
+{
+    if (stage->layout && layout_holds(stage->layout, batch->schema) && !lacks_required_field(stage->layout, batch))
+        return true;
+    struct target_table *table = stage->table;
+    pthread_mutex_lock(&table->layout_lock);
+    const struct layout *current = layout_retain(table->layout);
+    pthread_mutex_unlock(&table->layout_lock);
+    bool ok = current == stage->layout || end_part(stage, err);
+    if (stage->layout)
+        layout_release(current);
+    else
+        begin_part(stage, current);
+    return ok;
+}
+
+bool lake_stage_write(struct target_stage *stage, const struct batch *batch, struct error *err)
+{
+    if (batch->rows == 0)
+        return true;
+    if (!choose_layout(stage, batch, err))
+        return false;
+    if (layout_fits(stage->layout, batch->schema))
+        return output_write(&stage->output, batch, err);
+    if (!stage->shaped)
+        stage->shaped = batch_create(stage->layout->shape);
+    batch_clear(stage->shaped);
+    cast_batch(stage->shaped, batch);
+    return output_write(&stage->output, stage->shaped, err);
+}
+
+void lake_stage_abandon(struct target_stage *stage)
+{
+    free_part(stage);
+    discard_parts(stage->table->lake->storage, stage->parts);
+    json_decref(stage->parts);
+    free(stage);
+}
+
+bool lake_stage_seal(struct target_stage *stage, char **token, struct error *err)
+{
+    bool ok = end_part(stage, err);
+    if (ok) {
+        *token = json_take_text(stage->parts);
+        stage->parts = NULL;
+    }
+    lake_stage_abandon(stage);
     return ok;
 }

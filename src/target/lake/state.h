@@ -55,13 +55,18 @@ struct target_table {
 struct target_writer {
     struct target_table *table;
     struct batch *buffer, *orphans; /* in the layout's shape; or NULL */
-    struct map cutoffs;             /* by shard: its rows before this one of the buffer are dropped */
+    struct map cutoffs;             /* see changes.c */
+    struct arena arena;             /* of the cutoffs */
 };
 
 /* ---- In table.c ---- */
 
 /* For rows in `layout->stored`. */
 struct output_plan table_output_plan(const struct target_table *table);
+/* The same for a layout that the table has had. Any thread. */
+struct output_plan layout_output_plan(const struct target_table *table, const struct layout *layout);
+/* From now on new files go to the location that a commit has given the table. */
+void table_follow_rename(struct target_table *table);
 /* Finishes the output, and moves its files into the table: as the writer's, or for the next commit if that is NULL. */
 bool table_join_output(struct target_table *table, const struct target_writer *writer, struct output *output,
                        struct error *err);

@@ -12,6 +12,12 @@ char *strays_file_prefix(const struct iceberg_table *table, int64_t epoch)
     return text_format(DATA_FOLDER "/" NAME_START "%" PRId64 "-", iceberg_table_location(table), epoch);
 }
 
+bool strays_is_our_name(const char *uri)
+{
+    const char *name = strrchr(uri, '/');
+    return name && text_starts_with(name + 1, NAME_START);
+}
+
 bool strays_remove(struct storage *storage, const struct iceberg_table *table, int64_t epoch,
                    const data_file_list *staged, struct error *err)
 {

@@ -8,6 +8,8 @@
 
 /* What the URIs of an owner's new files start with. The caller frees it. */
 char *strays_file_prefix(const struct iceberg_table *table, int64_t epoch);
+/* Whether some owner wrote the file. */
+bool strays_is_our_name(const char *uri);
 /* `table` was loaded after `epoch` was claimed. */
 bool strays_remove(struct storage *storage, const struct iceberg_table *table, int64_t epoch,
                    const data_file_list *staged, struct error *err);

@@ -1,20 +1,17 @@
-/* Random changes, flushes, upkeep and restarts against a plain array, through the target's own interface. */
-#include "check.h"
+/* A long stream of changes to one table stays right, and in few files and runs. */
+#include "lake_support.h"
 
-#include "target/lake/lake.h"
 #include "target/lake/state.h"
 
 #define KEYS 6000
 #define MISSING (-1)
 
-static const struct target_driver *const driver = &lake_target;
-
 struct world {
     uint64_t seed;
-    struct options *options;
-    struct target_config config;
-    struct target *target;
+    const char *folder;
+    struct test_lake lake;
     struct target_table *table;
+    struct target_writer *writer;
     const struct schema *schema;
     /* With a key, each key's value or MISSING. Without, how many rows have it. */
     int64_t rows[KEYS], committed[KEYS];
@@ -28,24 +25,19 @@ static uint32_t below(struct world *world, uint32_t limit)
 static void open_table(struct world *world)
 {
     struct error err;
-    struct arena arena = {0};
-    struct entry_list record;
     char *mark;
-    assert_ok(driver->open(&world->config, &world->target, &err));
-    assert_ok(driver->load(world->target, &arena, &record, &err));
-    assert_ok(driver->claim(world->target, (struct entry_list){&(struct entry){"task", "x"}, 1}, &err));
-    assert_ok(driver->attach(world->target, "s", "t", world->schema, &world->table, &mark, &err));
-    if (!mark)
-        assert_ok(driver->replace(world->table, NULL, 0, &err));
+    test_lake_open(&world->lake, world->folder, "task", "refuse");
+    assert_ok(driver->attach(world->lake.target, &(struct table_plan){world->schema}, &world->table, &mark, &err));
+    world->writer = driver->writer_open(world->table);
     memcpy(world->rows, world->committed, sizeof world->rows);
     free(mark);
-    arena_free(&arena);
 }
 
 static void close_table(struct world *world)
 {
+    driver->writer_close(world->writer);
     driver->detach(world->table);
-    driver->close(world->target);
+    test_lake_close(&world->lake);
 }
 
 static void add_row(struct batch *batch, enum op op, uint32_t key, enum cell cell, int64_t value)
@@ -99,7 +91,7 @@ static void change(struct world *world)
 {
     struct error err;
     if (below(world, 150) == 0) {
-        assert_ok(driver->replace(world->table, NULL, 0, &err));
+        assert_ok(driver->replace(world->writer, NULL, NULL, 0, KEEP_NOTHING, &err));
         clear_rows(world, world->rows);
     }
     struct batch *batch = batch_create(world->schema);
@@ -107,8 +99,8 @@ static void change(struct world *world)
     uint32_t range = below(world, 4) ? KEYS : 10;
     for (uint32_t count = 1 + below(world, below(world, 12) ? 40 : 3000); count; count--)
         add_change(world, batch, range);
-    driver->write(world->table, batch);
-    assert_ok(driver->flush(world->table, &orphans, &err));
+    driver->write(world->writer, batch);
+    assert_ok(driver->flush(world->writer, &orphans, &err));
     assert_null(orphans);
     batch_destroy(batch);
 }
@@ -138,30 +130,23 @@ static void commit_and_compare(struct world *world, const char *mark)
 {
     struct error err;
     static struct reading reading;
-    assert_ok(driver->commit(world->target, &(struct publish){world->table, mark}, 1, (struct entry_list){0}, &err));
+    test_lake_commit(&world->lake, (struct publish){world->table, world->writer, mark});
     memcpy(world->committed, world->rows, sizeof world->rows);
     reading.world = world;
     clear_rows(world, reading.rows);
-    assert_ok(driver->scan(world->target, "s", "t", (struct sink){read_rows, &reading}, &err));
+    assert_ok(driver->scan(world->lake.target, "s", "t", (struct sink){read_rows, &reading}, &err));
     assert_memory_equal(reading.rows, world->rows, sizeof world->rows);
 }
 
 static void live_through(const char *folder, enum type_kind key_kind, uint32_t key_count)
 {
-    static const struct option common[] = {{"target.url", OPTION_TEXT}, {0}};
     static struct world world;
     struct error err;
     struct schema *schema = schema_create("s", "t", 2);
     schema->fields[0] = (struct field){.id = 1, .name = "k", .type = {key_kind}, .required = key_count};
     schema->fields[1] = (struct field){.id = 2, .name = "v", .type = {TYPE_LONG}};
     schema->key_count = key_count;
-    world = (struct world){.seed = key_kind + key_count, .options = options_create(), .schema = schema};
-    options_declare(world.options, common);
-    options_declare(world.options, driver->options);
-    assert_ok(options_set(world.options, "target.url", folder, &err));
-    /* So little memory that files are full at 2,000 rows. */
-    world.config = (struct target_config){world.options, "task", 1, 2000 * sizeof(struct key_entry), true};
-    setenv("XDG_CACHE_HOME", folder, 1);
+    world = (struct world){.seed = key_kind + key_count, .folder = folder, .schema = schema};
     clear_rows(&world, world.committed);
 
     open_table(&world);
@@ -189,7 +174,6 @@ static void live_through(const char *folder, enum type_kind key_kind, uint32_t k
     }
     assert_in_range(most_files, 10, 60);
     close_table(&world);
-    options_free(world.options);
     schema_release(schema);
 }
 

@@ -3,7 +3,7 @@
 
 #include <roaring/roaring.h>
 
-#include "model/batch.h"
+#include "format/parquet/parquet.h"
 #include "storage/storage.h"
 
 enum file_content {
@@ -54,6 +54,7 @@ bool data_writer_open(struct storage *storage, const char *prefix, const struct 
 void data_writer_set_partition(struct data_writer *writer, struct bytes partition);
 /* Bounds of strings are cut short, but not those of this field, so that data_file_holds can tell its values apart. */
 void data_writer_keep_whole_bounds(struct data_writer *writer, uint32_t field_id);
+void data_writer_share_habits(struct data_writer *writer, struct parquet_habit *habits); /* see parquet.h */
 bool data_writer_write(struct data_writer *writer, const struct batch *batch, struct error *err);
 int64_t data_writer_size(const struct data_writer *writer);
 /* Both end the writer. Nothing is left of a file that fails or is abandoned. */

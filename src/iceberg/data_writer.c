@@ -52,6 +52,11 @@ void data_writer_keep_whole_bounds(struct data_writer *writer, uint32_t field_id
     writer->whole_bounds_id = field_id;
 }
 
+void data_writer_share_habits(struct data_writer *writer, struct parquet_habit *habits)
+{
+    parquet_writer_share_habits(writer->parquet, habits);
+}
+
 bool data_writer_write(struct data_writer *writer, const struct batch *batch, struct error *err)
 {
     return parquet_write(writer->parquet, batch, err);

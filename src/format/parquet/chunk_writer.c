@@ -49,7 +49,7 @@ static void put_page_header(struct buffer *out, const struct page_draft *page, s
 }
 
 bool chunk_writer_add(struct chunk_writer *chunk, struct file_writer *file, const struct page_draft *page,
-                      struct error *err)
+                      struct parquet_habit *habit, struct error *err)
 {
     if (page_body_size(page->body) > PAGE_MAX_BYTES || page->count > INT32_MAX)
         return error_set(err, ERROR_TABLE,
@@ -58,7 +58,7 @@ bool chunk_writer_add(struct chunk_writer *chunk, struct file_writer *file, cons
                          PAGE_MAX_BYTES / MIB);
     struct buffer *frame = &file->frame;
     frame->size = 0;
-    if (!page_compress(page->body, &chunk->history, frame, err))
+    if (!page_compress(page->body, habit, frame, err))
         return false;
     size_t stored_size = frame->size;
     put_page_header(frame, page, stored_size);

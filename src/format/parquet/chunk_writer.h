@@ -38,11 +38,10 @@ struct chunk_writer {
     int64_t size, uncompressed_size;
     int64_t level_count, null_count, nan_count;
     struct value_range range;
-    struct compression_history history;
 };
 
 bool chunk_writer_add(struct chunk_writer *chunk, struct file_writer *file, const struct page_draft *page,
-                      struct error *err);
+                      struct parquet_habit *habit, struct error *err);
 /* Appends the ColumnMetaData and the OffsetIndex of a chunk that will be written at `offset`. */
 void chunk_writer_describe(const struct chunk_writer *chunk, const struct field *field, int64_t offset,
                            struct buffer *metadata, struct buffer *index);

@@ -13,6 +13,7 @@
 /* The dictionary is judged after each step of at most so many rows. */
 #define STEP_ROWS 8192
 #define CHUNKS_BETWEEN_TRIES 4
+#define SMALL_CHUNKS_BETWEEN_TRIES 12
 
 /* A range of rows, and the cells that hold their values: the same, or a list's elements. */
 struct span {
@@ -37,9 +38,14 @@ void column_writer_init(struct column_writer *writer, const struct field *field,
         .leaf = leaf,
         .page_bytes = page_bytes,
         .dictionary_bytes = MAX(MIN(memory / 2, DICTIONARY_BYTES), 2 * page_bytes),
-        .indexing = has_dictionary_encoding(&leaf),
         .dictionary.width = leaf.width,
     };
+}
+
+void column_writer_use_habit(struct column_writer *writer, struct parquet_habit *habit)
+{
+    writer->habit = habit;
+    writer->indexing = has_dictionary_encoding(&writer->leaf) && !habit->chunks_to_next_try;
 }
 
 /* ---- Levels ---- */
@@ -158,7 +164,7 @@ static bool end_page(struct column_writer *writer, struct error *err)
     }
     draft.body.levels = bytes_of(body->data, level_bytes);
     writer->chunk.null_count += (int64_t)(page->level_count - page->value_count);
-    bool ok = chunk_writer_add(&writer->chunk, writer->file, &draft, err);
+    bool ok = chunk_writer_add(&writer->chunk, writer->file, &draft, writer->habit, err);
 
     if (page->values.capacity + page->definitions.capacity > 8 * writer->page_bytes)
         free_page(page);
@@ -362,7 +368,7 @@ static bool end_dictionary(struct column_writer *writer, struct error *err)
         .count = writer->dictionary.count,
     };
     value_range_add(&writer->chunk.range, &writer->leaf, draft.body.values);
-    return draft.count == 0 || chunk_writer_add(&writer->chunk, writer->file, &draft, err);
+    return draft.count == 0 || chunk_writer_add(&writer->chunk, writer->file, &draft, writer->habit, err);
 }
 
 static void free_chunk(struct column_writer *writer)
@@ -374,11 +380,12 @@ static void free_chunk(struct column_writer *writer)
 
 static void start_next_chunk(struct column_writer *writer)
 {
-    if (writer->chunks_to_next_try)
-        writer->chunks_to_next_try--;
+    if (writer->habit->chunks_to_next_try)
+        writer->habit->chunks_to_next_try--;
     else if (writer->indexed_values && !writer->entries_in_use)
-        writer->chunks_to_next_try = CHUNKS_BETWEEN_TRIES - 1;
-    writer->indexing = has_dictionary_encoding(&writer->leaf) && !writer->chunks_to_next_try;
+        writer->habit->chunks_to_next_try =
+            (writer->summary.value_count < STEP_ROWS ? SMALL_CHUNKS_BETWEEN_TRIES : CHUNKS_BETWEEN_TRIES) - 1;
+    column_writer_use_habit(writer, writer->habit);
     writer->indexed_values = writer->entries_in_use = 0;
 }
 

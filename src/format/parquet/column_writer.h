@@ -18,23 +18,24 @@ struct column_writer {
     const struct field *field;
     struct file_writer *file;
     struct leaf leaf;
+    struct parquet_habit *habit;
     size_t page_bytes, dictionary_bytes; /* limits */
     struct open_page page;
 
     bool indexing; /* whether new values go through the dictionary */
     struct dictionary dictionary;
     size_t indexed_values;
-    unsigned chunks_to_next_try; /* after a dictionary that was of no use */
-    uint32_t entries_in_use;     /* those that finished pages may refer to */
+    uint32_t entries_in_use; /* those that finished pages may refer to */
 
     struct chunk_writer chunk;
     struct parquet_column_summary summary;
     struct value_range range; /* of the whole file */
 };
 
-/* Allocates nothing. `memory` is the column's even share of the writer's. */
+/* Allocates nothing. `memory` is the column's even share of the writer's. Give it a habit next. */
 void column_writer_init(struct column_writer *writer, const struct field *field, struct file_writer *file,
                         size_t memory);
+void column_writer_use_habit(struct column_writer *writer, struct parquet_habit *habit);
 bool column_writer_put(struct column_writer *writer, const struct column *column, uint32_t first, uint32_t end,
                        struct error *err);
 size_t column_writer_memory(const struct column_writer *writer);

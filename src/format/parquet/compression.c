@@ -93,31 +93,31 @@ static bool compress_frame(struct page_body page, struct tuning tuning, struct b
 }
 
 /* Compresses a page both ways, to learn whether the sparse search would cost less than a sixteenth in size. */
-static bool compress_on_trial(struct page_body page, struct compression_history *history, struct buffer *out,
-                              struct error *err)
+static bool compress_on_trial(struct page_body page, struct parquet_habit *habit, struct buffer *out, struct error *err)
 {
     size_t start = out->size;
     if (!compress_frame(page, tunings[PAGE_OF_BYTES], out, err))
         return false;
     size_t size = out->size - start;
-    *history = (struct compression_history){.pages_to_trial = PAGES_BETWEEN_TRIALS};
+    habit->pages_to_trial = PAGES_BETWEEN_TRIALS;
+    habit->matches_are_rare = false;
     if (size < page.values.size / 3) /* such a ratio comes from matches */
         return true;
     if (!compress_frame(page, sparse_search, out, err))
         return false;
-    history->matches_are_rare = out->size - start - size <= size + size / 16;
+    habit->matches_are_rare = out->size - start - size <= size + size / 16;
     out->size = start + size;
     return true;
 }
 
-bool page_compress(struct page_body page, struct compression_history *history, struct buffer *out, struct error *err)
+bool page_compress(struct page_body page, struct parquet_habit *habit, struct buffer *out, struct error *err)
 {
     if (page.content != PAGE_OF_BYTES || page.values.size < TRIAL_MIN_BYTES || page.values.size > TRIAL_MAX_BYTES)
         return compress_frame(page, tunings[page.content], out, err);
-    if (history->pages_to_trial == 0)
-        return compress_on_trial(page, history, out, err);
-    history->pages_to_trial--;
-    return compress_frame(page, history->matches_are_rare ? sparse_search : tunings[page.content], out, err);
+    if (habit->pages_to_trial == 0)
+        return compress_on_trial(page, habit, out, err);
+    habit->pages_to_trial--;
+    return compress_frame(page, habit->matches_are_rare ? sparse_search : tunings[page.content], out, err);
 }
 
 static bool decompress_none(struct bytes stored, uint8_t *to, size_t size)

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "format/parquet/layout.h"
+#include "format/parquet/parquet.h"
 
 /* What a page mostly holds, which decides how it is best compressed. */
 enum page_content {
@@ -21,13 +22,7 @@ static inline size_t page_body_size(struct page_body body)
     return body.levels.size + body.values.size;
 }
 
-/* What a column's earlier pages showed. Zero it to start. */
-struct compression_history {
-    unsigned pages_to_trial;
-    bool matches_are_rare;
-};
-
 /* Appends one zstd frame, with a checksum. */
-bool page_compress(struct page_body page, struct compression_history *history, struct buffer *out, struct error *err);
+bool page_compress(struct page_body page, struct parquet_habit *habit, struct buffer *out, struct error *err);
 /* Appends exactly `size` bytes, or fails. */
 bool page_decompress(int32_t codec, struct bytes stored, size_t size, struct buffer *out, struct error *err);

@@ -33,10 +33,19 @@ struct parquet_summary {
     size_t row_group_count;
 };
 
+/* What a column's earlier values showed, so that they need not show it again. Zero it to start. */
+struct parquet_habit {
+    unsigned chunks_to_next_try; /* after a dictionary that was of no use */
+    unsigned pages_to_trial;     /* of the two ways to compress text */
+    bool matches_are_rare;
+};
+
 struct parquet_writer;
 
 /* Keeps a reference to `schema`. The writer holds at most about `memory` bytes, which also bounds a row group. */
 struct parquet_writer *parquet_writer_create(const struct schema *schema, size_t memory, struct parquet_output output);
+/* Before the first row: keeps a habit for each field here, so that small files of like rows learn from each other. */
+void parquet_writer_share_habits(struct parquet_writer *writer, struct parquet_habit *habits);
 /* The batch has the schema's column types, and no absent cell. A NULL in a required field is ERROR_TABLE. */
 bool parquet_write(struct parquet_writer *writer, const struct batch *batch, struct error *err);
 /* About how large the file would be if it ended now. */

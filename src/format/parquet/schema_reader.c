@@ -160,10 +160,9 @@ static bool match_field(const struct element *elements, const struct field *fiel
     bool wants_list = field->type.kind == TYPE_LIST;
     if (leaf->is_list == wants_list && reads_as(leaf->type, wants_list ? type_of_element(field->type) : field->type))
         return true;
-    return error_set(err, ERROR_TABLE,
-                     "the Parquet file stores column %s as %s%s, which cannot be read as %s. Copy the table again",
-                     field->name, leaf->is_list ? "a list of " : "", type_name(leaf->type).text,
-                     type_name(field->type).text);
+    return error_set(
+        err, ERROR_TABLE, "the Parquet file stores column %s as %s%s, which cannot be read as %s. Copy the table again",
+        field->name, leaf->is_list ? "a list of " : "", type_name(leaf->type).text, type_name(field->type).text);
 }
 
 /* A child of the root that has a field id. */

@@ -16,6 +16,7 @@ struct parquet_writer {
     struct file_writer file;
     struct footer_writer footer;
     struct column_writer *columns;
+    struct parquet_habit *own_habits;
     struct parquet_column_summary *summaries;
     int64_t group_rows;
     size_t group_decoded_bytes;
@@ -32,7 +33,15 @@ struct parquet_writer *parquet_writer_create(const struct schema *schema, size_t
     for (uint32_t i = 0; i < schema->field_count; i++)
         column_writer_init(&writer->columns[i], &schema->fields[i], &writer->file,
                            writer->memory / schema->field_count);
+    writer->own_habits = memory_zeroed(schema->field_count, sizeof *writer->own_habits);
+    parquet_writer_share_habits(writer, writer->own_habits);
     return writer;
+}
+
+void parquet_writer_share_habits(struct parquet_writer *writer, struct parquet_habit *habits)
+{
+    for (uint32_t i = 0; i < writer->schema->field_count; i++)
+        column_writer_use_habit(&writer->columns[i], &habits[i]);
 }
 
 static bool end_group(struct parquet_writer *writer, struct error *err)
@@ -132,6 +141,7 @@ void parquet_writer_destroy(struct parquet_writer *writer)
     file_writer_free(&writer->file);
     schema_release(writer->schema);
     free(writer->columns);
+    free(writer->own_habits);
     free(writer->summaries);
     free(writer);
 }

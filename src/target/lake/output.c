@@ -21,7 +21,8 @@ struct output_work {
 
     struct partitioner *partitioner; /* NULL without partitions, and then the rest is not used */
     struct spool *spool;
-    struct buffer numbers; /* of the partitions of a batch's rows */
+    struct parquet_habit *habits; /* while the spool is emptied */
+    struct buffer numbers;        /* of the partitions of a batch's rows */
     bool has_turn;
     uint32_t turn;         /* the partition that rows are written for */
     struct map past_turns; /* a partition has only one before the end, or alternating runs would make many files */
@@ -87,6 +88,8 @@ static bool open_file(struct output *output, struct error *err)
                           &work->writer, err))
         return false;
     data_writer_keep_whole_bounds(work->writer, plan->whole_bounds_id);
+    if (work->habits)
+        data_writer_share_habits(work->writer, work->habits);
     if (work->partitioner)
         data_writer_set_partition(work->writer, partitioner_partition(work->partitioner, work->turn));
     return true;
@@ -147,11 +150,27 @@ static bool empty_spool(struct output *output, struct error *err)
 {
     struct output_work *work = output->work;
     bool ok = end_turn(output, err);
-    for (uint32_t partition = 0; ok && work->spool && partition < partitioner_count(work->partitioner); partition++)
-        ok = !spool_rows(work->spool, partition) || (give_turn(output, partition, err) && end_turn(output, err));
+    if (!ok || !work->spool)
+        return ok;
+    uint32_t field_count = output->plan.schema->field_count;
+    work->habits = memory_zeroed(field_count, sizeof *work->habits);
+    size_t taught_rows = 0;
+    for (uint32_t partition = 0; ok && partition < partitioner_count(work->partitioner); partition++) {
+        size_t rows = spool_rows(work->spool, partition);
+        if (!rows)
+            continue;
+        if (rows > 2 * taught_rows) /* a dictionary that fewer rows had no use for may pay now */
+            memset(work->habits, 0, field_count * sizeof *work->habits);
+        taught_rows = rows > 2 * taught_rows ? rows : MIN(rows, taught_rows);
+        ok = give_turn(output, partition, err) && end_turn(output, err);
+    }
+    if (!ok)
+        return false;
+    free(work->habits);
+    work->habits = NULL;
     spool_free(work->spool);
     work->spool = NULL;
-    return ok;
+    return true;
 }
 
 static bool write_partitioned(struct output *output, const struct batch *batch, struct error *err)
@@ -198,6 +217,7 @@ static void end_work(struct output *output)
     data_writer_abandon(work->writer);
     spool_free(work->spool);
     partitioner_free(work->partitioner);
+    free(work->habits);
     buffer_free(&work->numbers);
     map_free(&work->past_turns);
     free(work->keys.items);

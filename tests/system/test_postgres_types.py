@@ -259,14 +259,25 @@ def test_generated_columns_are_in_both_paths_or_in_neither(source, task, lake):
     assert ("total" in (task.table("public.t").get("note") or "")) == (source.server.major < 18)
 
 
+def test_an_infinite_key_is_refused_because_its_stand_in_is_another_key(source, task):
+    source.execute("""
+        create table copied (d date primary key); insert into copied values ('9999-12-31'), ('infinity');
+        create table streamed (at timestamp[] primary key); insert into streamed values ('{0001-01-01}')
+    """)
+    assert "infinity cannot be part of a key" in task.once(expect=1).stderr
+    source.execute("insert into streamed values ('{-infinity}')")
+    task.once(expect=1)
+    assert "-infinity cannot be part of a key" in task.table("public.streamed")["reason"]
+
+
 def test_keys_of_any_type_find_a_large_value_that_the_log_leaves_out(source, task, lake):
     source.execute(f"""
         {DEFINITIONS};
         create table t (a citext, b ltree, c date, d feeling, e bit(1), f text[], g char(3), h bytea, i real,
                         j timestamptz, k numeric, l inet, n int, body text,
                         primary key (a, b, c, d, e, f, g, h, i, j, k, l));
-        insert into t values ('O''\\x', 'a.b', 'infinity', 'ü', '1', '{{"a,''",NULL}}', 'x', '\\x00', 0.1,
-                              '-infinity', 1.50, '::1', 0, {LARGE})
+        insert into t values ('O''\\x', 'a.b', '9999-12-31', 'ü', '1', '{{"a,''",NULL}}', 'x', '\\x00', 0.1,
+                              '0001-01-01 00:00+00', 1.50, '::1', 0, {LARGE})
     """)
     task.set("source.read=incremental").once()
     source.execute("update t set n = 1")

@@ -38,7 +38,8 @@ static const char pinned_settings[] =
     "SET standard_conforming_strings = on; SET quote_all_identifiers = off; SET array_nulls = on;"
     "SET DateStyle = 'ISO, MDY'; SET IntervalStyle = postgres; SET TimeZone = 'UTC'; SET extra_float_digits = 3;"
     "SET bytea_output = hex; SET lc_monetary = 'C'; SET xmloption = content;"
-    "SET jit = off; SET max_parallel_workers_per_gather = 0; SET enable_tidscan = on;";
+    "SET jit = off; SET max_parallel_workers_per_gather = 0; SET enable_tidscan = on;"
+    "SET plan_cache_mode = force_generic_plan;";
 
 static bool cancelled(struct error *err)
 {
@@ -160,6 +161,25 @@ bool pg_run_with(struct pg *pg, const char *statement, Oid type, struct bytes va
     int size = (int)value.size;
     int binary = 1;
     return complete(pg, PQsendQueryParams(pg->conn, statement, 1, &type, &data, &size, &binary, 0), err);
+}
+
+bool pg_run_prepared(struct pg *pg, const char *name, const char *argument, struct error *err, const char *format, ...)
+{
+    size_t index = 0;
+    while (index < pg->prepared.count && !text_equal(pg->prepared.items[index], name))
+        index++;
+    if (index == pg->prepared.count) {
+        va_list arguments;
+        va_start(arguments, format);
+        char *statement = text_vformat(format, arguments);
+        va_end(arguments);
+        bool sent = PQsendPrepare(pg->conn, name, statement, 0, NULL);
+        free(statement);
+        if (!complete(pg, sent, err))
+            return false;
+        ARRAY_PUSH(pg->prepared, name);
+    }
+    return complete(pg, PQsendQueryPrepared(pg->conn, name, 1, &argument, NULL, NULL, 0), err);
 }
 
 PGresult *pg_take_result(struct pg *pg)
@@ -373,5 +393,6 @@ void pg_close(struct pg *pg)
     PQfinish(pg->conn);
     PQclear(pg->result);
     PQfreemem(pg->message);
+    free(pg->prepared.items);
     *pg = (struct pg){0};
 }

@@ -16,6 +16,7 @@ struct pg {
     PGresult *result;           /* of the last statement that had one; valid until the next call */
     char sqlstate[6];           /* of the last failure; empty if the server gave none */
 
+    ARRAY(const char *) prepared;
     char *message;          /* the last that pg_receive gave */
     unsigned burst, waited; /* messages since the socket last stayed dry, and their count at the last wait */
     bool batching;          /* whether the socket's low-water mark is raised */
@@ -32,6 +33,12 @@ void pg_close(struct pg *pg);
 bool pg_run(struct pg *pg, struct error *err, const char *format, ...) PRINTF_LIKE(3, 4);
 /* Runs one statement whose $1 is `value`, in the binary form of `type`. */
 bool pg_run_with(struct pg *pg, const char *statement, Oid type, struct bytes value, struct error *err);
+/*
+ * Runs a statement that is planned once for the connection. `name` stands for it, and lasts as long; `format` gives its
+ * text the first time. Its $1 is the text `argument`.
+ */
+bool pg_run_prepared(struct pg *pg, const char *name, const char *argument, struct error *err, const char *format, ...)
+    PRINTF_LIKE(5, 6);
 /* Hands over `result`, which the caller then clears. */
 PGresult *pg_take_result(struct pg *pg);
 /* Sleeps between two looks at the server, longer as `*round`, which starts at 0, grows. */

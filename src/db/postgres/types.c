@@ -18,7 +18,7 @@ static const struct {
     {25, PG_TEXT, TYPE_STRING},
     {26, PG_OID, TYPE_LONG},
     {114, PG_TEXT, TYPE_STRING}, /* json */
-    {142, PG_TEXT, TYPE_STRING}, /* xml */
+    {PG_XML_OID, PG_TEXT, TYPE_STRING},
     {700, PG_FLOAT4, TYPE_FLOAT},
     {701, PG_FLOAT8, TYPE_DOUBLE},
     {1042, PG_TEXT, TYPE_STRING}, /* char(n) */

@@ -34,6 +34,8 @@ enum pg_codec {
 #define PG_EPOCH_DAYS 10957
 #define PG_EPOCH_US (PG_EPOCH_DAYS * DAY_US)
 
+#define PG_XML_OID 142
+
 struct pg_mapping {
     enum pg_codec codec;
     struct type type;

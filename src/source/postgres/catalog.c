@@ -1,7 +1,7 @@
 #include "source/postgres/catalog.h"
 
 static const char tables_query[] =
-    "SELECT c.oid, nspname, relname, quote_ident(current_user)"
+    "SELECT c.oid, nspname, relname, relnatts, quote_ident(current_user)"
     " FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
     " WHERE relkind IN ('r', 'p') AND NOT relispartition AND relpersistence <> 't' %s"
     "   AND nspname NOT LIKE 'pg\\_%%' AND nspname <> 'information_schema'"
@@ -9,25 +9,24 @@ static const char tables_query[] =
     "   AND (SELECT count(*) = 0 FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')"
     " ORDER BY nspname, relname";
 
-/*
- * ALTER COLUMN TYPE replaces both a column's row and its default. Where there is a default, that is the better witness,
- * because the first VACUUM FULL after ADD COLUMN ... DEFAULT also replaces the row.
- */
 static const char columns_query[] =
-    "SELECT attrelid, attnum, atttypid, atttypmod, attname, format_type(atttypid, atttypmod), attgenerated,"
-    "       CASE WHEN atthasdef THEN (SELECT 'd' || oid FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum)"
-    "            ELSE xmin::text END"
-    " FROM pg_attribute WHERE attrelid = ANY ('{%s}'::oid[]) AND attnum > 0 AND NOT attisdropped"
+    "SELECT attrelid, attnum, atttypid, atttypmod, attname, format_type(atttypid, atttypmod), attgenerated, xmin,"
+    "       CASE WHEN atthasdef THEN (SELECT oid FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum) END"
+    " FROM pg_attribute WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 AND NOT attisdropped"
     " ORDER BY attrelid, attnum";
 
 #define KEY_OF_I "(i.indkey::int2[])[0:i.indnkeyatts - 1]"
 
-/* REINDEX CONCURRENTLY replaces an index but keeps its constraint. Version 18 has NOT NULL that is not validated. */
+/*
+ * REINDEX replaces an index's file but keeps its constraint, and a longer varchar does the opposite. Version 18 has NOT
+ * NULL that is not validated.
+ */
 static const char keys_query[] =
     "SELECT indrelid, " KEY_OF_I ", (SELECT quote_ident(relname) FROM pg_class WHERE oid = indexrelid),"
     "       coalesce((SELECT min(oid) FROM pg_constraint"
-    "                 WHERE conrelid = indrelid AND conindid = indexrelid AND contype IN ('p', 'u')), indexrelid)"
-    " FROM pg_index i WHERE indrelid = ANY ('{%s}'::oid[])"
+    "                 WHERE conrelid = indrelid AND conindid = indexrelid AND contype IN ('p', 'u')), indexrelid),"
+    "       (SELECT relfilenode FROM pg_class WHERE oid = indexrelid), indisprimary"
+    " FROM pg_index i WHERE indrelid = ANY ($1::oid[])"
     "   AND indisunique AND indisvalid AND indimmediate AND indpred IS NULL AND indexprs IS NULL"
     "   AND (SELECT bool_and(attnotnull AND attgenerated = '') FROM pg_attribute"
     "        WHERE attrelid = indrelid AND attnum = ANY (" KEY_OF_I "))"
@@ -35,14 +34,22 @@ static const char keys_query[] =
     "        WHERE conrelid = indrelid AND contype = 'n' AND NOT convalidated AND conkey && " KEY_OF_I ")"
     " ORDER BY indisreplident DESC, indisprimary DESC, 4";
 
+#define NAMES_OF(relation)                                              \
+    "ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = " relation \
+    " AND attnum > 0 AND NOT attisdropped ORDER BY attnum)"
+
 /*
  * pg_partition_tree and pg_publication_tables would lock the tables. `path` leads from the root to the relation, and
  * OFFSET 0 keeps a look-up by oid from being planned as anything else.
+ *
+ * ATTACH and DETACH replace the row of every column but the system's own. So a partition was created as one if the
+ * statement that wrote the row of its ctid also wrote that of another column.
  */
 static const char relations_query[] =
     "WITH RECURSIVE tree (oid, path, attachment) AS ("
-    "    SELECT oid, ARRAY[oid], '' FROM unnest('{%s}'::oid[]) oid"
-    "    UNION ALL SELECT inhrelid, path || inhrelid, i.xmin::text FROM tree JOIN pg_inherits i ON inhparent = tree.oid"
+    "    SELECT oid, ARRAY[oid], '' FROM unnest($1::oid[]) oid"
+    "    UNION ALL SELECT inhrelid, path || inhrelid, i.xmin::text FROM tree,"
+    "        LATERAL (SELECT xmin, * FROM pg_inherits WHERE inhparent = tree.oid OFFSET 0) i"
     "    WHERE NOT inhdetachpending AND (SELECT relispartition FROM pg_class WHERE oid = inhrelid))"
     " SELECT path[1], c.oid, relfilenode, reltoastrelid, c.oid::regclass, relkind, relpersistence = 'u',"
     "    pg_has_role(relowner, 'USAGE'), relreplident = 'f',"
@@ -50,16 +57,24 @@ static const char relations_query[] =
     "                  FROM pg_attribute a WHERE attrelid = c.oid AND attnum = ANY (" KEY_OF_I "))"
     "     FROM pg_index i WHERE indrelid = c.oid AND indisvalid AND indimmediate"
     "       AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END),"
-    "    attachment, listed.entries, %s, listed.filtered, relowner::regrole"
-    " FROM tree, LATERAL (SELECT * FROM pg_class WHERE oid = tree.oid OFFSET 0) c,"
-    "    LATERAL (SELECT string_agg(oid::text, ',' ORDER BY oid) AS entries, bool_or(%s) AS filtered"
-    "        FROM unnest(path) above, LATERAL (SELECT * FROM pg_publication_rel WHERE prrelid = above OFFSET 0) entry"
-    "        WHERE prpubid = '%u') listed"
-    " ORDER BY c.oid <> path[1], c.oid";
+    "    attachment, listed.own, least(listed.above, %s), listed.filtered, relowner::regrole,"
+    "    CASE WHEN relispartition THEN (SELECT bool_or(a.xmin = s.xmin AND a.cmin = s.cmin) FROM pg_attribute a,"
+    "        (SELECT xmin, cmin FROM pg_attribute WHERE attrelid = c.oid AND attnum = -1 OFFSET 0) s"
+    "        WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) END,"
+    "    CASE WHEN relispartition THEN " NAMES_OF("c.oid") " <> " NAMES_OF(
+        "path[1]") " END"
+                   " FROM tree, LATERAL (SELECT * FROM pg_class WHERE oid = tree.oid OFFSET 0) c,"
+                   "    LATERAL (SELECT min(oid) FILTER (WHERE prrelid = c.oid) AS own,"
+                   "                    min(oid) FILTER (WHERE prrelid <> c.oid) AS above, bool_or(%s) AS filtered"
+                   "        FROM unnest(path) step, LATERAL (SELECT * FROM pg_publication_rel WHERE prrelid = step "
+                   "OFFSET 0) entry"
+                   "        WHERE prpubid = (SELECT oid FROM pg_publication WHERE pubname = '%s')) listed"
+                   " ORDER BY c.oid <> path[1], c.oid";
 
 /* Both came with version 15. */
 static const char schemas_expression[] =
-    "(SELECT string_agg(oid::text, ',' ORDER BY oid) FROM pg_publication_namespace WHERE pnpubid = '%u'"
+    "(SELECT min(oid) FROM pg_publication_namespace"
+    " WHERE pnpubid = (SELECT oid FROM pg_publication WHERE pubname = '%s')"
     "   AND pnnspid = ANY (ARRAY(SELECT relnamespace FROM pg_class WHERE oid = ANY (path))))";
 static const char filtered_expression[] = "prqual IS NOT NULL OR prattrs IS NOT NULL";
 
@@ -92,15 +107,17 @@ static struct catalog_table *table_of(const struct reading *reading, const PGres
 
 static bool read_tables(struct reading *reading, struct selector selector, const id_list *only, struct error *err)
 {
-    struct arena *arena = &reading->arena;
+    struct pg *pg = &reading->source->pg;
     struct catalog *catalog = reading->catalog;
-    if (!pg_run(&reading->source->pg, err, tables_query,
-                only ? arena_format(arena, "AND c.oid = ANY ('{%s}'::oid[])", id_list_text(only, arena)) : ""))
+    if (only ? !pg_run_prepared(pg, "tables", id_list_array(only, &reading->arena), err, tables_query,
+                                "AND c.oid = ANY ($1::oid[])")
+             : !pg_run(pg, err, tables_query, ""))
         return false;
     const PGresult *rows = keep_result(reading);
     for (int row = 0; row < PQntuples(rows); row++) {
-        struct catalog_table table = {id_at(rows, row, 0), pg_text(rows, row, 1), pg_text(rows, row, 2)};
-        catalog->role = pg_text(rows, row, 3);
+        struct catalog_table table = {id_at(rows, row, 0), pg_text(rows, row, 1), pg_text(rows, row, 2),
+                                      id_at(rows, row, 3)};
+        catalog->role = pg_text(rows, row, 4);
         if (only || selector.selects(selector.self, table.space, table.name)) {
             ARRAY_PUSH(catalog->tables, table);
             ARRAY_PUSH(reading->oids, table.oid);
@@ -113,7 +130,7 @@ static bool read_tables(struct reading *reading, struct selector selector, const
 
 static bool read_columns(struct reading *reading, const char *oids, struct error *err)
 {
-    if (!pg_run(&reading->source->pg, err, columns_query, oids))
+    if (!pg_run_prepared(&reading->source->pg, "columns", oids, err, columns_query))
         return false;
     const PGresult *rows = keep_result(reading);
     for (int row = 0; row < PQntuples(rows); row++) {
@@ -124,7 +141,8 @@ static bool read_columns(struct reading *reading, const char *oids, struct error
             .name = pg_text(rows, row, 4),
             .native = pg_text(rows, row, 5),
             .generated = *pg_text(rows, row, 6),
-            .version = pg_text(rows, row, 7),
+            .version = id_at(rows, row, 7),
+            .default_id = id_at(rows, row, 8),
         };
         struct catalog_table *table = table_of(reading, rows, row);
         ARRAY_PUSH(table->columns, column);
@@ -136,11 +154,14 @@ static bool read_columns(struct reading *reading, const char *oids, struct error
 
 static bool read_keys(struct reading *reading, const char *oids, struct error *err)
 {
-    if (!pg_run(&reading->source->pg, err, keys_query, oids))
+    if (!pg_run_prepared(&reading->source->pg, "keys", oids, err, keys_query))
         return false;
     const PGresult *rows = keep_result(reading);
     for (int row = 0; row < PQntuples(rows); row++) {
-        struct catalog_key key = {.index = pg_text(rows, row, 2), .identity = pg_text(rows, row, 3)};
+        struct catalog_key key = {.index = pg_text(rows, row, 2),
+                                  .constraint = id_at(rows, row, 3),
+                                  .file = id_at(rows, row, 4),
+                                  .primary = pg_flag(rows, row, 5)};
         id_list_parse(&key.columns, pg_text(rows, row, 1));
         struct catalog_table *table = table_of(reading, rows, row);
         ARRAY_PUSH(table->keys, key);
@@ -151,28 +172,34 @@ static bool read_keys(struct reading *reading, const char *oids, struct error *e
 static bool read_relations(struct reading *reading, const char *oids, struct error *err)
 {
     struct pg *pg = &reading->source->pg;
-    uint32_t publication = reading->catalog->publication.oid;
+    const struct publication *publication = &reading->catalog->publication;
+    const char *name = reading->source->name;
     bool modern = pg->version >= 15;
-    if (!pg_run(pg, err, relations_query, oids,
-                modern ? arena_format(&reading->arena, schemas_expression, publication) : "NULL",
-                modern ? filtered_expression : "false", publication))
+    if (!pg_run_prepared(pg, "relations", oids, err, relations_query,
+                         modern ? arena_format(&reading->arena, schemas_expression, name) : "NULL",
+                         modern ? filtered_expression : "false", name))
         return false;
     const PGresult *rows = keep_result(reading);
     for (int row = 0; row < PQntuples(rows); row++) {
         struct catalog_relation relation = {
-            .oid = id_at(rows, row, 1),
-            .file = id_at(rows, row, 2),
-            .toast = id_at(rows, row, 3),
             .name = pg_text(rows, row, 4),
             .kind = *pg_text(rows, row, 5),
             .unlogged = pg_flag(rows, row, 6),
             .owned = pg_flag(rows, row, 7),
             .full_identity = pg_flag(rows, row, 8),
-            .attachment = pg_text(rows, row, 10),
-            .listings = pg_text(rows, row, 11),
-            .schemas = pg_text(rows, row, 12),
             .filtered = pg_flag(rows, row, 13),
             .owner = pg_text(rows, row, 14),
+        };
+        relation.state = (struct relation_state){
+            .oid = id_at(rows, row, 1),
+            .file = id_at(rows, row, 2),
+            .toast = id_at(rows, row, 3),
+            .listing = id_at(rows, row, 11),
+            .cover = publication->all_tables ? publication->oid : id_at(rows, row, 12),
+            .partitioned = relation.kind == 'p',
+            .attachment = id_at(rows, row, 10),
+            .born = pg_flag(rows, row, 15),
+            .shuffled = pg_flag(rows, row, 16),
         };
         id_list_parse(&relation.identity, pg_text(rows, row, 9));
         struct catalog_table *table = table_of(reading, rows, row);
@@ -181,24 +208,30 @@ static bool read_relations(struct reading *reading, const char *oids, struct err
     return true;
 }
 
-bool catalog_read(struct source *source, struct selector selector, const id_list *only, struct catalog *catalog,
-                  struct error *err)
+bool catalog_query(struct source *source, struct selector selector, const id_list *only, struct catalog *catalog,
+                   struct error *err)
 {
     struct reading reading = {source, catalog};
     /* The queries look up each table's rows in turn. With old statistics, each look-up could scan a whole catalog. */
-    bool ok = session_begin_read(source, VIEW_STEADY, NULL, err) &&
-              pg_run(&source->pg, err, "SET LOCAL enable_seqscan = off") &&
+    bool ok = pg_run(&source->pg, err, "SET LOCAL enable_seqscan = off") &&
               (!source->config->uses_log || publication_read(source, &catalog->publication, err)) &&
               read_tables(&reading, selector, only, err);
     if (ok && reading.oids.count) {
-        const char *oids = id_list_text(&reading.oids, &reading.arena);
+        const char *oids = id_list_array(&reading.oids, &reading.arena);
         ok = read_columns(&reading, oids, err) && read_keys(&reading, oids, err) && read_relations(&reading, oids, err);
     }
     map_free(&reading.table_by_oid);
     free(reading.oids.items);
     free(reading.types.items);
     arena_free(&reading.arena);
-    return session_end_read(source, ok, err) || error_wrap(err, "reading the source's catalog");
+    return ok || error_wrap(err, "reading the source's catalog");
+}
+
+bool catalog_read(struct source *source, struct selector selector, const id_list *only, struct catalog *catalog,
+                  struct error *err)
+{
+    bool ok = session_begin_read(source, VIEW_STEADY, NULL, err) && catalog_query(source, selector, only, catalog, err);
+    return session_end_read(source, ok, err);
 }
 
 void catalog_free(struct catalog *catalog)

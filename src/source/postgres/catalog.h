@@ -8,35 +8,34 @@ struct catalog_column {
     uint32_t number, type;
     int32_t modifier;
     const char *name, *native;
-    char generated;      /* 's' for stored, 'v' for virtual, or 0 */
-    const char *version; /* changes whenever ALTER COLUMN TYPE names the column */
+    char generated; /* 's' for stored, 'v' for virtual, or 0 */
+    uint32_t version, default_id;
 };
 
 /* A unique index that is checked at once, over whole NOT NULL columns that are not generated. */
 struct catalog_key {
     id_list columns;
-    const char *index;    /* its name, quoted */
-    const char *identity; /* changes if uniqueness may have lapsed */
+    const char *index; /* its name, quoted */
+    uint32_t constraint, file;
+    bool primary;
 };
 
 /* A table, or a partition at any depth. */
 struct catalog_relation {
-    uint32_t oid, file, toast;
-    const char *name;  /* qualified and quoted */
-    const char *owner; /* quoted */
-    char kind;         /* 'r' if it holds rows, 'p' if it is partitioned, 'f' if it is foreign */
+    struct relation_state state; /* but for `listable` */
+    const char *name;            /* qualified and quoted */
+    const char *owner;           /* quoted */
+    char kind;                   /* 'r' if it holds rows, 'p' if it is partitioned, 'f' if it is foreign */
     bool unlogged, owned;
     bool full_identity;
-    id_list identity;       /* the root's numbers for the columns of its replica identity index */
-    const char *attachment; /* changes when it is attached again */
-    const char *listings;   /* the publication's entries for it or a table above it, or "" */
-    const char *schemas;    /* the same for whole schemas */
-    bool filtered;          /* by a row filter or a column list */
+    id_list identity; /* the root's numbers for the columns of its replica identity index */
+    bool filtered;    /* by a row filter or a column list */
 };
 
 struct catalog_table {
     uint32_t oid;
     const char *space, *name;
+    uint32_t last_column;
     ARRAY(struct catalog_column) columns;
     ARRAY(struct catalog_key) keys;           /* the best first */
     ARRAY(struct catalog_relation) relations; /* the table itself first */
@@ -54,9 +53,7 @@ struct catalog {
 /* Reads the user tables that `selector` takes, or, if `only` is not NULL, those among `only`. */
 bool catalog_read(struct source *source, struct selector selector, const id_list *only, struct catalog *catalog,
                   struct error *err);
+/* The same, inside a steady read that the caller has begun. */
+bool catalog_query(struct source *source, struct selector selector, const id_list *only, struct catalog *catalog,
+                   struct error *err);
 void catalog_free(struct catalog *catalog);
-
-static inline bool catalog_publishes(const struct catalog *catalog, const struct catalog_relation *relation)
-{
-    return catalog->publication.all_tables || *relation->listings || *relation->schemas;
-}

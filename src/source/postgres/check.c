@@ -42,7 +42,7 @@ static const char access_query[] =
     "       CASE WHEN hidden THEN format('ALTER ROLE %%I BYPASSRLS; ', current_user) ELSE '' END"
     " FROM (SELECT oid, relnamespace::regnamespace AS space, has_schema_privilege(relnamespace, 'USAGE') AS usable,"
     "              has_table_privilege(oid, 'SELECT') AS readable, row_security_active(oid) AS hidden"
-    "       FROM pg_class WHERE oid = ANY ('{%s}'::oid[])) c"
+    "       FROM pg_class WHERE oid = ANY ('%s'::oid[])) c"
     " WHERE NOT usable OR NOT readable OR hidden";
 
 static void require(struct report *report, const char *subject, bool met, const char *good, const char *bad,
@@ -167,8 +167,8 @@ static bool check_table(struct source *source, const struct catalog *catalog, co
     id_list read = {0};
     for (size_t i = 0; i < table->relations.count; i++)
         if (i == 0 || table->relations.items[i].kind == 'r')
-            ARRAY_PUSH(read, table->relations.items[i].oid);
-    bool ok = pg_run(&source->pg, err, access_query, id_list_text(&read, arena));
+            ARRAY_PUSH(read, table->relations.items[i].state.oid);
+    bool ok = pg_run(&source->pg, err, access_query, id_list_array(&read, arena));
     free(read.items);
     if (!ok)
         return false;

@@ -73,22 +73,20 @@ bool chunks_plan(struct source *source, const struct schema *table, unsigned ses
 {
     struct pg *pg = &source->pg;
     uint32_t oid = (uint32_t)table->table;
-    struct table_state state;
     *plan = (struct plan){0};
-    if (!table_state_parse(table, &state, err)) {
-        table_state_free(&state);
+    id_list leaves = {0};
+    if (!table_leaves(table, &leaves, err))
         return false;
-    }
     bool ok = session_begin_read(source, VIEW_LATEST, NULL, err) &&
               (pg_run(pg, err, leaves_query, oid, oid) || session_table_failed(source, err)) &&
-              (same_leaves(pg->result, &state.leaves) ||
+              (same_leaves(pg->result, &leaves) ||
                error_set(err, ERROR_STALE, "the table was dropped, or its partitions changed"));
-    if (ok && state.leaves.count)
+    if (ok && leaves.count)
         split(pg->result, (uint64_t)MAX(options_number(source->config->options, "source.copy.chunk_size"), 1),
               MAX(sessions, 1), plan);
     else if (ok) /* a partitioned table without partitions, which has no file */
         ARRAY_PUSH(plan->chunks, chunk_text((struct chunk){.relation = oid}));
-    table_state_free(&state);
+    free(leaves.items);
     ok = session_end_read(source, ok, err);
     if (!ok)
         text_list_clear(&plan->chunks);

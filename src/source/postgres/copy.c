@@ -165,15 +165,14 @@ static bool lock_table(struct copying *self, const char *name, struct error *err
     select_fields(self, true);
     if (!pg_run(pg, err, "%s FROM ONLY %s t LIMIT 0", buffer_text(&self->sql), name))
         return false;
-    uint64_t types = 0;
     bool same = true;
     for (int i = 0; i < PQnfields(pg->result); i++) {
-        uint32_t number = (uint32_t)PQftablecol(pg->result, i);
-        types += digest_selected_column(number, PQftype(pg->result, i), PQfmod(pg->result, i));
-        same &= PQftable(pg->result, i) == self->table->table && number == self->table->fields[i].id;
+        const struct column_state *column = &self->state.columns.items[i];
+        same &= PQftable(pg->result, i) == self->table->table &&
+                (uint32_t)PQftablecol(pg->result, i) == self->table->fields[i].id &&
+                PQftype(pg->result, i) == column->base && (uint32_t)PQfmod(pg->result, i) == column->base_modifier;
     }
-    return (same && types == self->state.selected_types) ||
-           error_set(err, ERROR_STALE, "the table's columns changed during the copy");
+    return same || error_set(err, ERROR_STALE, "the table's columns changed during the copy");
 }
 
 static bool lock_partition(struct copying *self, uint32_t oid, const char **name, struct error *err)
@@ -281,19 +280,9 @@ static bool read_key_types(struct copying *self, struct error *err)
 
 static void append_match(struct copying *self, uint32_t place, const char *type, const char *operator_space)
 {
-    uint32_t index = self->table->key[place];
-    const struct field *field = &self->table->fields[index];
-    enum pg_codec codec = self->state.columns.items[index].codec;
-    buffer_printf(&self->sql, "%s t.%s::%s OPERATOR(%s.=) ", place ? " AND" : " WHERE",
-                  quoted_name(self, NULL, field->name), type, operator_space);
-    if ((codec == PG_DATE || codec == PG_TIMESTAMP) && field->type.kind != TYPE_LIST)
-        /* The key may be a stand-in. */
-        buffer_printf(&self->sql,
-                      "ANY (ARRAY[k.column%u, CASE k.column%u WHEN '0001-01-01' THEN '-infinity'::%s"
-                      " WHEN '9999-12-31 23:59:59.999999' THEN 'infinity' END])",
-                      place + 1, place + 1, type);
-    else
-        buffer_printf(&self->sql, "k.column%u", place + 1);
+    const struct field *field = &self->table->fields[self->table->key[place]];
+    buffer_printf(&self->sql, "%s t.%s::%s OPERATOR(%s.=) k.column%u", place ? " AND" : " WHERE",
+                  quoted_name(self, NULL, field->name), type, operator_space, place + 1);
 }
 
 #define FETCH_LOCK_TIMEOUT "3s"
@@ -312,8 +301,8 @@ static bool fetch_rows(struct copying *self, const struct batch *keys, struct er
     struct buffer *sql = &self->sql;
     struct buffer scratch = {0};
     select_fields(self, false);
-    buffer_printf(sql, " FROM %s%s t WHERE EXISTS (SELECT FROM (VALUES ", self->state.branches.count ? "" : "ONLY ",
-                  name);
+    buffer_printf(sql, " FROM %s%s t WHERE EXISTS (SELECT FROM (VALUES ",
+                  self->state.relations.items[0].partitioned ? "" : "ONLY ", name);
     for (uint32_t row = 0; row < keys->rows; row++) {
         for (uint32_t i = 0; i < table->key_count; i++) {
             buffer_puts(sql, i ? "," : row ? "),(" : "(");

@@ -289,14 +289,27 @@ static void put_null_instead(struct batch *batch, uint32_t index)
     column_put_empty(&batch->columns[index], CELL_NULL);
 }
 
+/* Its stand-in is a value too, and two rows with one key would become one. */
+static void refuse_infinite_key(struct batch *batch, uint32_t index, struct bytes value)
+{
+    if (!batch->columns[index].child)
+        column_truncate(&batch->columns[index], next_row(batch, index) - 1);
+    batch_mark_bad(batch, next_row(batch, index), index,
+                   "%sinfinity cannot be part of a key, because its stand-in is a value of its own. Use a finite one "
+                   "in the source, such as %s",
+                   value.data[0] & 0x80 ? "-" : "", value.data[0] & 0x80 ? "0001-01-01" : "9999-12-31");
+}
+
 /* Counts a stand-in and returns true, or puts a bad cell. */
 COLD bool settle(struct batch *batch, uint32_t index, unsigned codec, enum outcome outcome, struct bytes value)
 {
-    if (outcome == STAND_IN) {
+    if (outcome == STAND_IN && !schema_is_key(batch->schema, index)) {
         batch->stand_ins++;
         return true;
     }
-    if (outcome == BAD_NUMBER)
+    if (outcome == STAND_IN)
+        refuse_infinite_key(batch, index, value);
+    else if (outcome == BAD_NUMBER)
         mark_bad_number(batch, index, value);
     else if (outcome == BAD_YEAR)
         mark_bad_year(batch, index, value);
@@ -387,6 +400,7 @@ void decode_row(struct decoder *decoder, enum op op, uint64_t transaction, const
     if (UNLIKELY(batch->rows % MEASURE_ROWS == 0))
         decoder->size = batch_memory(batch);
     decoder->size += decoder->row_width + wire_size;
+    batch->time_us = decoder->time_us;
     batch_add_row(batch, op, transaction);
     struct column *columns = batch->columns;
     const uint8_t *codecs = decoder->codecs;

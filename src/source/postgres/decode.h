@@ -20,6 +20,7 @@ struct decoder {
     struct batch *batch;         /* NULL until the first row */
     size_t size;                 /* about the bytes that `batch` uses */
     uint32_t expected_rows;
+    int64_t time_us; /* of the rows that decode_row adds */
 };
 
 /* With `printed`, PG_PRINTED values arrive as text. Otherwise their cells take the binary form, for the printer. */

@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/utf8.h"
+#include "source/postgres/labels.h"
 
 struct describing {
     const struct catalog *catalog;
@@ -62,20 +63,21 @@ static void describe_columns(struct describing *self)
             buffer_printf(&omitted, "%s%s", omitted.size ? ", " : "", name);
             continue;
         }
-        struct column_type type = type_catalog_resolve(&self->catalog->types, column->type, column->modifier, state);
+        struct column_type type = type_catalog_resolve(&self->catalog->types, column->type, column->modifier);
+        type.state.version = column->version;
+        type.state.default_id = column->default_id;
         schema->fields[schema->field_count++] = (struct field){
             .id = column->number, .name = name, .native = keep_name(self, column->native), .type = type.type};
         ARRAY_PUSH(state->columns, type.state);
-        state->logged_types += digest_logged_column(column->name, column->type, column->modifier);
-        state->selected_types += digest_selected_column(column->number, type.base, type.modifier);
-        state->definitions = digest_text(state->definitions, column->version);
+        if (type.state.codec == PG_ENUM)
+            type_catalog_labels(&self->catalog->types, type.state.type, state);
         if (self->uses_log && !type.loggable)
             block(self, false,
                   "column %s is a %s, whose parts have no binary form, so PostgreSQL cannot stream it. Change its "
                   "type, for example to text or text[], or exclude the table",
                   name, column->native);
     }
-    id_list_sort(&state->labels);
+    labels_sort(state);
     if (omitted.size)
         schema->note = arena_format(&schema->arena, "generated columns are left out, because the log lacks them: %s",
                                     buffer_text(&omitted));
@@ -98,40 +100,37 @@ static void describe_key(struct describing *self)
             }
         }
     }
-    self->state.layout = digest_text(self->state.layout, key->identity);
+    self->state.facts.key_constraint = key->constraint;
+    self->state.facts.key_file = key->file;
 }
 
 /*
- * Part of a leaf's storage that must not change, where a rewrite can hide changes. A publication through the root does
- * not tell when one partition is truncated. One of all tables or a whole schema lets a table be unlogged for a while;
- * that replaces its TOAST table, if it has one, which TRUNCATE and VACUUM FULL keep.
+ * Listing the root publishes each new partition from its first row. That is safe only under a primary key, which gives
+ * the partition a replica identity. A leaf is listed all the same, because it then cannot be made unlogged.
  */
-static uint32_t watched_storage(const struct describing *self, const struct catalog_relation *leaf)
+static bool is_listable(const struct describing *self, const struct catalog_relation *relation)
 {
-    if (self->catalog->publication.via_root && leaf->oid != self->table->oid)
-        return leaf->file;
-    if (self->uses_log && !*leaf->listings)
-        return leaf->toast ? leaf->toast : leaf->file;
-    return 0;
+    const struct catalog_table *table = self->table;
+    if (!self->catalog->publication.managed || !(relation->owned || relation->state.listing))
+        return false;
+    return relation->kind == 'r' ||
+           (relation->state.oid == table->oid && table->keys.count && table->keys.items[0].primary);
 }
 
 static void describe_relations(struct describing *self)
 {
     struct table_state *state = &self->state;
-    uint64_t layout = digest_number(state->layout, self->catalog->publication.version);
+    state->facts.last_column = self->table->last_column;
+    state->facts.publication = self->catalog->publication.version;
+    state->facts.via_root = self->catalog->publication.via_root;
     for (size_t i = 0; i < self->table->relations.count; i++) {
         const struct catalog_relation *relation = &self->table->relations.items[i];
-        id_list *list = relation->kind == 'p' ? &state->branches : &state->leaves;
-        ARRAY_PUSH(*list, relation->oid);
-        state->storage = digest_number(state->storage, relation->file);
-        layout = digest_number(layout, watched_storage(self, relation));
-        layout =
-            digest_text(digest_text(digest_text(layout, relation->attachment), relation->listings), relation->schemas);
+        ARRAY_PUSH(state->relations, relation->state);
+        state->relations.items[i].listable = is_listable(self, relation);
         if (relation->kind == 'f')
             block(self, false, "its partition %s is a foreign table. Detach that, or exclude the table",
                   relation->name);
     }
-    state->layout = layout;
 }
 
 /* ---- What keeps a table out of the log ---- */
@@ -166,7 +165,7 @@ static void require_identity(struct describing *self)
         const struct catalog_relation *leaf = &table->relations.items[i];
         if (leaf->kind != 'r')
             continue;
-        bool by_index = table->keys.count && leaf->oid == table->oid;
+        bool by_index = table->keys.count && leaf->state.oid == table->oid;
         whole_rows |= logs_key(self, leaf) ? leaf->full_identity : !by_index;
         if (logs_key(self, leaf))
             continue;
@@ -192,6 +191,11 @@ static void require_identity(struct describing *self)
               "would make its updates and deletes fail");
 }
 
+static bool is_published(const struct catalog_relation *relation)
+{
+    return relation->state.listing || relation->state.cover;
+}
+
 static void require_publication(struct describing *self)
 {
     const struct publication *publication = &self->catalog->publication;
@@ -211,7 +215,7 @@ static void require_publication(struct describing *self)
                           leaf->name, name, leaf->name);
             block(self, false, "the publication %s has a row filter or a column list for it", name);
         }
-        missing |= leaf->kind == 'r' && !catalog_publishes(self->catalog, leaf);
+        missing |= leaf->kind == 'r' && !is_published(leaf);
     }
     if (missing && !publication->managed) {
         buffer_printf(&self->statements, " ALTER PUBLICATION %s ADD TABLE ONLY %s;", name, root);
@@ -219,7 +223,7 @@ static void require_publication(struct describing *self)
     }
     for (size_t i = 0; i < self->table->relations.count; i++) {
         const struct catalog_relation *leaf = &self->table->relations.items[i];
-        if (leaf->kind == 'r' && !catalog_publishes(self->catalog, leaf) && !leaf->owned) {
+        if (leaf->kind == 'r' && !is_published(leaf) && !leaf->owned) {
             buffer_printf(&self->statements, " GRANT %s TO %s;", leaf->owner, self->catalog->role);
             block(self, false,
                   "only its owner can publish it. Have the owner make the publication %s, or make this role a member "
@@ -253,12 +257,11 @@ const struct schema *describe_table(const struct source *source, const struct ca
     return schema;
 }
 
-bool describe_tables(struct source *source, struct selector selector, schema_list *tables, struct error *err)
+bool describe_one(struct source *source, uint32_t oid, const struct schema **schema, struct error *err)
 {
     struct catalog catalog = {0};
-    bool ok = catalog_read(source, selector, NULL, &catalog, err);
-    for (size_t i = 0; ok && i < catalog.tables.count; i++)
-        ARRAY_PUSH(*tables, describe_table(source, &catalog, &catalog.tables.items[i], NULL));
+    bool ok = catalog_read(source, (struct selector){0}, &(id_list){&oid, 1}, &catalog, err);
+    *schema = ok && catalog.tables.count ? describe_table(source, &catalog, catalog.tables.items, NULL) : NULL;
     catalog_free(&catalog);
     return ok;
 }

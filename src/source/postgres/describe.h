@@ -14,5 +14,5 @@ struct obstacle {
 const struct schema *describe_table(const struct source *source, const struct catalog *catalog,
                                     const struct catalog_table *table, struct obstacle *obstacle);
 
-/* The source driver's `tables`. */
-bool describe_tables(struct source *source, struct selector selector, schema_list *tables, struct error *err);
+/* Describes a table as it is now. `*schema` is NULL if it is gone or has become a partition, and after a failure. */
+bool describe_one(struct source *source, uint32_t oid, const struct schema **schema, struct error *err);

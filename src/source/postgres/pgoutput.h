@@ -1,22 +1,28 @@
 /*
- * Turns the messages of the pgoutput plug-in (protocol 1, binary values) into events. It does no I/O. One thread at a
- * time.
+ * Turns the messages of the pgoutput plug-in (protocol 1, binary values) into events. It does no I/O: what only the
+ * catalog can tell, it asks its caller. One thread at a time.
  */
 #pragma once
 
-#include "base/map.h"
-#include "source/postgres/decode.h"
+#include "source/postgres/following.h"
 #include "source/postgres/position.h"
 
-struct followed {
-    const struct schema *schema;
-    struct table_state state;
-    struct decoder decoder;
-    uint64_t tag;
-    uint64_t after;   /* the LSN before which commits are skipped */
-    uint64_t begun;   /* how many transactions had begun when following started */
-    size_t slot;      /* where it is in the list of followed tables */
-    size_t truncated; /* its leaves in the TRUNCATE being read */
+enum step_kind {
+    STEP_HUNGRY,   /* give it a message */
+    STEP_EVENT,    /* `event`, which the caller then owns, of `table` if that is still followed */
+    STEP_ROOT,     /* set the root of `relation` */
+    STEP_EXAMINE,  /* make `table` fit `relation`, and call following_conclude; or end it */
+    STEP_EXPECTED, /* change or end `table`, as its expectation says */
+    STEP_FAILED,
+};
+
+/* A question comes only while no event waits and its table is flushed. One that is left open is asked again. */
+struct step {
+    struct event event;
+    struct following *following;
+    struct followed *table;
+    struct relation *relation;
+    uint32_t transaction; /* which wrote to `relation` */
 };
 
 struct pgoutput;
@@ -28,15 +34,14 @@ void pgoutput_destroy(struct pgoutput *output); /* takes NULL */
 /* These are the source driver's calls of the same names. */
 void pgoutput_follow(struct pgoutput *output, const struct schema *table, const struct follow *how);
 void pgoutput_unfollow(struct pgoutput *output, uint64_t tag);
-void pgoutput_expect(struct pgoutput *output, uint64_t tag, const struct schema *now);
+void pgoutput_expect(struct pgoutput *output, uint64_t tag, const struct schema *known, const struct schema *now,
+                     const char *by);
 void pgoutput_cut(struct pgoutput *output, const char *at_least);
 
-/* Takes one message. Call pgoutput_next until it has nothing before each. A malformed one is ERROR_FAILED. */
+/* Takes one message, which must last until the next STEP_HUNGRY. A malformed one is ERROR_FAILED, here or there. */
 bool pgoutput_read(struct pgoutput *output, struct bytes message, struct error *err);
 /* The server has sent every commit before `lsn`, and with `idle` has no more. */
 void pgoutput_advance(struct pgoutput *output, uint64_t lsn, bool idle);
 
-/* Gives the next event, if there is one. For EVENT_ROWS, `*table` is valid until the next call of any kind. */
-bool pgoutput_next(struct pgoutput *output, struct event *event, struct followed **table);
-/* Stops following `table`, and puts an EVENT_STALE in place of its undelivered events. */
-void pgoutput_give_up(struct pgoutput *output, struct followed *table, const char *reason);
+/* What to do next. Pointers in `step` are valid until the next call of any kind. */
+enum step_kind pgoutput_step(struct pgoutput *output, struct step *step, struct error *err);

@@ -3,8 +3,9 @@
 #include "db/postgres/url.h"
 #include "source/postgres/check.h"
 #include "source/postgres/chunks.h"
+#include "source/postgres/compare.h"
 #include "source/postgres/copy.h"
-#include "source/postgres/describe.h"
+#include "source/postgres/listing.h"
 #include "source/postgres/position.h"
 #include "source/postgres/retention.h"
 #include "source/postgres/stream.h"
@@ -35,13 +36,13 @@ const struct source_driver postgres_source = {
     .describe = describe_url,
     .covers = position_covers,
     .sees = snapshot_sees,
-    .compare = table_compare,
+    .compare = compare_tables,
 
     .open = session_open,
     .close = session_close,
     .identify = session_identify,
     .check = check_source,
-    .tables = describe_tables,
+    .tables = listing_tables,
 
     .admit = check_admit,
     .enlist = retention_enlist,

@@ -1,7 +1,7 @@
 #include "source/postgres/printer.h"
 
 #include "base/utf8.h"
-#include "source/postgres/session.h"
+#include "source/postgres/decode.h"
 
 static const struct column *values_of(const struct column *column)
 {
@@ -13,12 +13,10 @@ static void put_be32(struct buffer *out, uint32_t number)
     buffer_le32(out, __builtin_bswap32(number));
 }
 
-/* Leaves one row for each cell in the printer's result. The server prints results with the type's output function. */
-static bool send_back(struct printer *printer, const struct column_state *state, const struct column *values,
-                      struct error *err)
+/* Leaves one row for each cell in the connection's result. The server prints results with the type's output function.
+ */
+static bool send_back(struct pg *pg, const struct column_state *state, const struct column *values, struct error *err)
 {
-    if (!printer->pg.conn && !session_connect(printer->config, false, printer->cancel, &printer->pg, err))
-        return false;
     struct buffer array = {0};
     const uint32_t head[] = {1, 1, state->type, values->count, 1}; /* one dimension from index 1, with NULLs */
     for (size_t i = 0; i < COUNT_OF(head); i++)
@@ -28,7 +26,7 @@ static bool send_back(struct printer *printer, const struct column_state *state,
         put_be32(&array, values->cells[i] == CELL_VALUE ? (uint32_t)value.size : UINT32_MAX);
         buffer_append(&array, value.data, value.size);
     }
-    bool ok = pg_run_with(&printer->pg, "SELECT unnest($1)", state->array_type, buffer_bytes(&array), err);
+    bool ok = pg_run_with(pg, "SELECT unnest($1)", state->array_type, buffer_bytes(&array), err);
     buffer_free(&array);
     if (!ok && err->kind == ERROR_FAILED) {
         err->kind = ERROR_STALE;
@@ -79,21 +77,15 @@ static void replace_column(struct batch *batch, uint32_t index, const PGresult *
     *binary = printed;
 }
 
-bool printer_print(struct printer *printer, struct followed *table, struct batch *batch, struct error *err)
+bool printer_print(struct pg *pg, const struct table_state *state, struct batch *batch, struct error *err)
 {
     for (uint32_t i = 0; i < batch->schema->field_count; i++) {
-        const struct column_state *state = &table->state.columns.items[i];
         const struct column *values = values_of(&batch->columns[i]);
-        if (state->codec != PG_PRINTED || values->count == values->null_count + values->absent_count)
+        if (state->columns.items[i].codec != PG_PRINTED || values->count == values->null_count + values->absent_count)
             continue;
-        if (!send_back(printer, state, values, err))
+        if (!send_back(pg, &state->columns.items[i], values, err))
             return false;
-        replace_column(batch, i, printer->pg.result);
+        replace_column(batch, i, pg->result);
     }
     return true;
-}
-
-void printer_close(struct printer *printer)
-{
-    pg_close(&printer->pg);
 }

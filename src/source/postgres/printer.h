@@ -5,15 +5,7 @@
 #pragma once
 
 #include "db/postgres/connection.h"
-#include "source/postgres/pgoutput.h"
-
-/* Set the first two members and zero the rest to start. It connects when it first needs to. */
-struct printer {
-    const struct source_config *config;
-    const struct latch *cancel;
-    struct pg pg;
-};
+#include "source/postgres/state.h"
 
 /* ERROR_STALE if the server no longer takes a value, because its type has changed since it was logged. */
-bool printer_print(struct printer *printer, struct followed *table, struct batch *batch, struct error *err);
-void printer_close(struct printer *printer);
+bool printer_print(struct pg *pg, const struct table_state *state, struct batch *batch, struct error *err);

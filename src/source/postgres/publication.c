@@ -14,12 +14,13 @@
 bool publication_read(struct source *source, struct publication *publication, struct error *err)
 {
     struct pg *pg = &source->pg;
-    if (!pg_run(pg, err,
-                "SELECT oid, xmin, pg_has_role(pubowner, 'USAGE'), puballtables,"
-                "       pubinsert AND pubupdate AND pubdelete AND pubtruncate, pubviaroot, %s,"
-                "       (SELECT description FROM pg_description WHERE objoid = p.oid AND classoid = p.tableoid)"
-                " FROM pg_publication p WHERE pubname = '%s'",
-                pg->version >= 18 ? "pubgencols = 's'" : "false", source->name))
+    if (!pg_run_prepared(
+            pg, "publication", source->name, err,
+            "SELECT oid, xmin, pg_has_role(pubowner, 'USAGE'), puballtables,"
+            "       pubinsert AND pubupdate AND pubdelete AND pubtruncate, pubviaroot, %s,"
+            "       (SELECT description FROM pg_description WHERE objoid = p.oid AND classoid = p.tableoid)"
+            " FROM pg_publication p WHERE pubname = $1",
+            pg->version >= 18 ? "pubgencols = 's'" : "false"))
         return false;
     const PGresult *row = pg->result;
     if (!PQntuples(row)) {
@@ -89,7 +90,7 @@ static bool alter_by_list(struct source *source, const char *action, const char 
                           struct error *err)
 {
     struct arena arena = {0};
-    bool ok = alter(source, action, arena_format(&arena, "%s ('{%s}'::oid[])", test, id_list_text(relations, &arena)),
+    bool ok = alter(source, action, arena_format(&arena, "%s ('%s'::oid[])", test, id_list_array(relations, &arena)),
                     LOCK_TIMEOUT, err);
     arena_free(&arena);
     return ok;

@@ -4,12 +4,14 @@
 #include "source/postgres/describe.h"
 #include "source/postgres/slot.h"
 
-static bool add_leaves(id_list *leaves, const struct schema *table, struct error *err)
+/* Appends the relations that Calve's own publication should list, or with `missing` those of them that it does not. */
+static bool add_listable(id_list *relations, const struct schema *table, bool missing, struct error *err)
 {
     struct table_state state;
     bool ok = table_state_parse(table, &state, err);
-    for (size_t i = 0; i < state.leaves.count; i++)
-        ARRAY_PUSH(*leaves, state.leaves.items[i]);
+    for (size_t i = 0; i < state.relations.count; i++)
+        if (state.relations.items[i].listable && !(missing && state.relations.items[i].listing))
+            ARRAY_PUSH(*relations, state.relations.items[i].oid);
     table_state_free(&state);
     return ok;
 }
@@ -32,10 +34,10 @@ static bool remove_old_slot(struct source *source, const struct publication *pub
 }
 
 static bool publish(struct source *source, const struct publication *publication, const char *task_id,
-                    const id_list *leaves, struct error *err)
+                    const id_list *listed, struct error *err)
 {
-    if (publication_claim(source, publication, task_id, err) && publication_keep(source, leaves, err) &&
-        publication_add(source, leaves, err))
+    if (publication_claim(source, publication, task_id, err) && publication_keep(source, listed, err) &&
+        publication_add(source, listed, err))
         return true;
     if (pg_state_in(source->pg.sqlstate, "42P01 3F000")) /* a table was dropped or renamed just now */
         err->kind = ERROR_TRANSIENT;
@@ -50,42 +52,45 @@ bool retention_enlist(struct source *source, const char *task_id, const schema_l
                       struct error *err)
 {
     id_list leaves = {0};
+    id_list listed = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < tables->count; i++)
-        ok = tables->items[i]->problem || add_leaves(&leaves, tables->items[i], err);
+        ok = tables->items[i]->problem ||
+             (table_leaves(tables->items[i], &leaves, err) && add_listable(&listed, tables->items[i], false, err));
     struct publication publication;
     uint64_t lsn;
     ok = ok && publication_read(source, &publication, err) && remove_old_slot(source, &publication, task_id, err) &&
-         (!publication.managed || publish(source, &publication, task_id, &leaves, err)) &&
+         (!publication.managed || publish(source, &publication, task_id, &listed, err)) &&
          slot_create(&source->pg, source->name, &lsn, err) && session_await_relations(source, &leaves, err) &&
          session_position(source, lsn, position, err);
     free(leaves.items);
+    free(listed.items);
     return ok;
 }
 
-/* Describes the table as it is now, and lists the leaves that the publication lacks. */
+static bool is_published(const struct schema *table)
+{
+    struct error unreadable;
+    struct table_state state;
+    bool published = table_state_parse(table, &state, &unreadable) && state.facts.publication;
+    table_state_free(&state);
+    return published;
+}
+
+/* Describes the table as it is now, and lists the relations that the publication lacks. */
 static bool describe_again(struct source *source, const struct schema *table, const struct schema **fresh,
                            id_list *missing, struct error *err)
 {
-    uint32_t oid = (uint32_t)table->table;
-    struct catalog catalog = {0};
-    bool ok = catalog_read(source, (struct selector){0}, &(id_list){&oid, 1}, &catalog, err);
-    const struct catalog_table *found = catalog.tables.count ? catalog.tables.items : NULL;
-    if (ok && source->config->uses_log && !catalog.publication.oid)
-        ok = error_set(err, ERROR_LOG_LOST, "the publication %s was dropped", source->name);
-    if (ok && (!found || !text_equal(found->space, table->space) || !text_equal(found->name, table->name)))
-        ok = error_set(err, ERROR_STALE, "the table was dropped or renamed");
-    if (ok) {
-        schema_release(*fresh);
-        *fresh = describe_table(source, &catalog, found, NULL);
-        ok = !(*fresh)->problem || error_set(err, ERROR_TABLE, "%s", (*fresh)->problem);
-    }
+    schema_release(*fresh);
     missing->count = 0;
-    for (size_t i = 0; ok && source->config->uses_log && i < found->relations.count; i++)
-        if (found->relations.items[i].kind == 'r' && !catalog_publishes(&catalog, &found->relations.items[i]))
-            ARRAY_PUSH(*missing, found->relations.items[i].oid);
-    catalog_free(&catalog);
-    return ok;
+    if (!describe_one(source, (uint32_t)table->table, fresh, err))
+        return false;
+    const struct schema *found = *fresh;
+    if (!found || !text_equal(found->space, table->space) || !text_equal(found->name, table->name))
+        return error_set(err, ERROR_STALE, "the table was dropped or renamed");
+    if (source->config->uses_log && !is_published(found))
+        return error_set(err, ERROR_LOG_LOST, "the publication %s was dropped", source->name);
+    return found->problem ? error_set(err, ERROR_TABLE, "%s", found->problem) : add_listable(missing, found, true, err);
 }
 
 /* A table that is locked, as by CREATE INDEX CONCURRENTLY, is tried again later, while the others go on. */

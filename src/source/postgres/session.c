@@ -46,6 +46,7 @@ void session_close(struct source *source)
     pg_close(&source->pg);
     free(source->name);
     free(source->frozen);
+    listing_clear(&source->listing);
     free(source);
 }
 
@@ -141,14 +142,14 @@ bool session_await_relations(struct source *source, const id_list *relations, st
 {
     struct pg *pg = &source->pg;
     struct arena arena = {0};
-    const char *oids = id_list_text(relations, &arena);
+    const char *oids = id_list_array(relations, &arena);
     char *narrowing = text_copy("");
     bool ok;
     for (unsigned round = 0;;) {
         ok = pg_run(pg, err,
                     "SELECT string_agg(DISTINCT quote_literal(virtualtransaction), ','), min(relation)::regclass,"
                     "       string_agg(DISTINCT coalesce('process ' || pid, 'a prepared transaction'), ', ')"
-                    " FROM pg_locks WHERE granted AND relation = ANY ('{%s}'::oid[])%s"
+                    " FROM pg_locks WHERE granted AND relation = ANY ('%s'::oid[])%s"
                     "  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
                     "  AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock')",
                     oids, narrowing);
@@ -170,10 +171,17 @@ bool session_await_relations(struct source *source, const id_list *relations, st
 
 bool session_await_writers(struct source *source, const struct schema *table, struct error *err)
 {
-    struct table_state state;
-    bool ok = table_state_parse(table, &state, err) && session_await_relations(source, &state.leaves, err);
-    table_state_free(&state);
+    id_list leaves = {0};
+    bool ok = table_leaves(table, &leaves, err) && session_await_relations(source, &leaves, err);
+    free(leaves.items);
     return ok;
+}
+
+bool session_pause_for_commit(const struct source *source, unsigned *round, struct error *err)
+{
+    if (*round == PATIENT_ROUNDS)
+        log_info("waiting for a commit to become visible in the source; it may be waiting for a standby");
+    return pg_pause(&source->pg, round, err);
 }
 
 /*
@@ -183,13 +191,11 @@ bool session_await_writers(struct source *source, const struct schema *table, st
 bool session_await_visible(struct source *source, const uint64_t *transactions, size_t count, struct error *err)
 {
     for (unsigned round = 0; count;) {
-        if (round == PATIENT_ROUNDS)
-            log_info("waiting for a commit to become visible in the source; it may be waiting for a standby");
         if (!pg_run(&source->pg, err, "SELECT pg_current_snapshot()"))
             return false;
         while (count && snapshot_sees(pg_text(source->pg.result, 0, 0), transactions[count - 1]))
             count--;
-        if (count && !pg_pause(&source->pg, &round, err))
+        if (count && !session_pause_for_commit(source, &round, err))
             return false;
     }
     return true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "db/postgres/connection.h"
+#include "source/postgres/listing.h"
 #include "source/postgres/state.h"
 
 struct source {
@@ -9,6 +10,7 @@ struct source {
     struct pg pg;
     char *name;   /* of the task's slot and publication, which never needs quotes */
     char *frozen; /* the snapshot that this session's open transaction holds, or NULL */
+    struct listing listing;
 };
 
 /* What the task's slot and publication are called. The caller frees it. */
@@ -34,6 +36,9 @@ bool session_table_failed(const struct source *source, struct error *err);
 bool session_position(struct source *source, uint64_t lsn, char **position, struct error *err);
 /* Waits until the transactions that are now writing to any of these relations have ended. */
 bool session_await_relations(struct source *source, const id_list *relations, struct error *err);
+
+/* Sleeps as pg_pause does, for a commit that is in the log and not yet visible. */
+bool session_pause_for_commit(const struct source *source, unsigned *round, struct error *err);
 
 /* These are the source driver's calls. */
 bool session_open(const struct source_config *config, const struct latch *cancel, struct source **source,

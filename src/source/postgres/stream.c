@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/cursor.h"
 #include "db/postgres/errors.h"
+#include "source/postgres/history.h"
 #include "source/postgres/printer.h"
 #include "source/postgres/session.h"
 #include "source/postgres/slot.h"
@@ -17,8 +18,9 @@
 struct source_stream {
     struct pg pg;
     struct pgoutput *output;
-    struct printer printer;
-    bool healthy; /* streaming, and no call has failed */
+    struct source *side;   /* reads the catalog and prints values */
+    unsigned early_rounds; /* how often the open question has come too early */
+    bool healthy;          /* streaming, and no call has failed */
     uint64_t durable;
     int64_t status_due_ms;
     uint64_t last_request_us; /* when the server last asked for a status, by its clock */
@@ -103,11 +105,10 @@ static bool start(struct source_stream *stream, const char *name, struct positio
 bool stream_open(const struct source_config *config, const char *from, const struct latch *cancel,
                  struct source_stream **stream, struct error *err)
 {
-    struct source_stream *opened = memory_alloc(sizeof *opened);
-    *opened = (struct source_stream){.printer = {config, cancel}};
-    char *name = session_object_name(config);
-    bool ok = session_connect(config, true, cancel, &opened->pg, err) && start(opened, name, position_parse(from), err);
-    free(name);
+    struct source_stream *opened = memory_zeroed(1, sizeof *opened);
+    bool ok = session_open(config, cancel, &opened->side, err) &&
+              session_connect(config, true, cancel, &opened->pg, err) &&
+              start(opened, opened->side->name, position_parse(from), err);
     if (ok)
         *stream = opened;
     else
@@ -122,7 +123,7 @@ void stream_close(struct source_stream *stream)
     if (stream->healthy)
         pg_end_stream(&stream->pg, CLOSE_TIMEOUT_MS);
     pg_close(&stream->pg);
-    printer_close(&stream->printer);
+    session_close(stream->side);
     pgoutput_destroy(stream->output);
     free(stream);
 }
@@ -140,8 +141,7 @@ void stream_unfollow(struct source_stream *stream, uint64_t tag)
 void stream_expect(struct source_stream *stream, uint64_t tag, const struct schema *known, const struct schema *now,
                    const char *by)
 {
-    (void)known, (void)by;
-    pgoutput_expect(stream->output, tag, now);
+    pgoutput_expect(stream->output, tag, known, now, by);
 }
 
 void stream_cut(struct source_stream *stream, const char *at_least)
@@ -202,37 +202,54 @@ static bool take_message(struct source_stream *stream, struct bytes message, str
     return pgoutput_read(stream->output, cursor_bytes(&in, cursor_left(&in)), err);
 }
 
-/* Leaves `event` idle if there is none. */
-static bool next_event(struct source_stream *stream, struct event *event, struct error *err)
+/* Leaves `event` idle if its values cannot be printed, and the table is then stale. */
+static bool give_event(struct source_stream *stream, struct step *step, struct event *event, struct error *err)
 {
-    struct followed *table;
-    while (pgoutput_next(stream->output, event, &table)) {
-        if (event->kind != EVENT_ROWS || printer_print(&stream->printer, table, event->batch, err))
-            return true;
-        batch_destroy(event->batch);
-        *event = (struct event){0};
-        if (err->kind != ERROR_STALE)
-            return false;
-        pgoutput_give_up(stream->output, table, err->message);
+    struct batch *batch = step->event.batch;
+    if (!batch || printer_print(&stream->side->pg, &step->table->definition.state, batch, err)) {
+        *event = step->event;
+        return true;
     }
+    event_free(&step->event);
+    if (err->kind == ERROR_STALE)
+        following_end(step->following, step->table, EVENT_STALE, err->message);
+    return err->kind == ERROR_STALE;
+}
+
+static bool answer(struct source_stream *stream, enum step_kind kind, const struct step *step, struct error *err)
+{
+    bool early;
+    if (!history_answer(stream->side, kind, step, &early, err))
+        return false;
+    if (early)
+        return session_pause_for_commit(stream->side, &stream->early_rounds, err);
+    stream->early_rounds = 0;
     return true;
+}
+
+static bool receive(struct source_stream *stream, bool *dry, struct error *err)
+{
+    struct bytes message;
+    enum pg_received got = pg_receive(&stream->pg, &message, err);
+    *dry = got == PG_DRY;
+    if (got == PG_ENDED)
+        return error_set(err, ERROR_TRANSIENT, "PostgreSQL ended the stream, as it does when it shuts down");
+    return *dry || (got == PG_MESSAGE && take_message(stream, message, err));
 }
 
 static bool read_event(struct source_stream *stream, const struct latch *wake, int64_t deadline_ms, struct event *event,
                        struct error *err)
 {
     for (unsigned messages = 1;; messages++) {
-        if (!next_event(stream, event, err))
-            return false;
-        if (event->kind != EVENT_IDLE)
-            return true;
-        struct bytes message;
-        enum pg_received got = pg_receive(&stream->pg, &message, err);
-        if (got == PG_ENDED)
-            return error_set(err, ERROR_TRANSIENT, "PostgreSQL ended the stream, as it does when it shuts down");
-        if (got == PG_FAILED || (got == PG_MESSAGE && !take_message(stream, message, err)))
-            return false;
-        if (got == PG_MESSAGE && messages % MESSAGES_PER_LOOK)
+        struct step step;
+        bool dry = false;
+        enum step_kind kind = pgoutput_step(stream->output, &step, err);
+        bool ok = kind == STEP_HUNGRY  ? receive(stream, &dry, err)
+                  : kind == STEP_EVENT ? give_event(stream, &step, event, err)
+                                       : kind != STEP_FAILED && answer(stream, kind, &step, err);
+        if (!ok || event->kind != EVENT_IDLE)
+            return ok;
+        if (kind == STEP_HUNGRY && !dry && messages % MESSAGES_PER_LOOK)
             continue;
 
         int64_t now_ms = clock_steady_ms();
@@ -240,7 +257,7 @@ static bool read_event(struct source_stream *stream, const struct latch *wake, i
             return false;
         if (now_ms >= deadline_ms || latch_is_set(wake))
             return true;
-        if (got == PG_DRY && !pg_await_messages(&stream->pg, wake, (int)(deadline_ms - now_ms), err))
+        if (dry && !pg_await_messages(&stream->pg, wake, (int)(deadline_ms - now_ms), err))
             return false;
     }
 }

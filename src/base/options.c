@@ -17,6 +17,7 @@ struct value {
 
 struct options {
     ARRAY(struct value) values;
+    const struct options *base; /* which has every other value; or NULL */
     struct arena arena;
 };
 
@@ -32,7 +33,7 @@ static struct value *find(const struct options *options, const char *key)
         if (strcmp(key, option->key) == 0 || (option->kind == OPTION_MAP && is_below(key, option->key)))
             return &options->values.items[i];
     }
-    return NULL;
+    return options->base ? find(options->base, key) : NULL;
 }
 
 static struct value *declared(const struct options *options, const char *key)
@@ -53,6 +54,11 @@ const char *options_text(const struct options *options, const char *key)
 int64_t options_number(const struct options *options, const char *key)
 {
     return declared(options, key)->number;
+}
+
+unsigned options_choice(const struct options *options, const char *key)
+{
+    return (unsigned)declared(options, key)->number;
 }
 
 const char *const *options_items(const struct options *options, const char *key, size_t *count)
@@ -78,6 +84,14 @@ bool options_secret(const struct options *options, const char *key, struct arena
 struct options *options_create(void)
 {
     return memory_zeroed(1, sizeof(struct options));
+}
+
+struct options *options_override(const struct options *base, const char *key, const char *text)
+{
+    struct options *options = options_create();
+    options->base = base;
+    ARRAY_PUSH(options->values, (struct value){declared(base, key)->option, arena_text(&options->arena, text)});
+    return options;
 }
 
 void options_free(struct options *options)
@@ -159,6 +173,9 @@ static bool set_choice(struct options *options, struct value *value, const char 
         return error_set(err, ERROR_USAGE, "%s must be one of: %s", value->option->key,
                          words_list(&options->arena, value->option->words));
     value->text = arena_copy(&options->arena, word);
+    value->number = 0;
+    for (const char *at = value->option->words; at < (const char *)word.data; at++)
+        value->number += *at == '|';
     return true;
 }
 
@@ -228,6 +245,8 @@ bool options_set(struct options *options, const char *key, const char *text, str
         return true;
     case OPTION_MAP:
         return set_member(options, value, key, text, err);
+    case OPTION_RULES:
+        break;
     }
     abort();
 }

@@ -16,6 +16,7 @@ enum option_kind {
     OPTION_DURATION, /* milliseconds, as 250ms, 10s, 5m, 24h or 7d */
     OPTION_LIST,     /* texts; a lone value is a list of one */
     OPTION_MAP,      /* free keys with text values */
+    OPTION_RULES,    /* a list of maps, which `struct options` does not hold: whoever declares it reads it */
 };
 
 /* A table ends with an entry whose `key` is NULL. */
@@ -33,6 +34,8 @@ struct options;
 /* Values live as long as `options`. Asking for a key that no table declares is a bug, and aborts. */
 const char *options_text(const struct options *options, const char *key); /* NULL if unset; a choice in lower case */
 int64_t options_number(const struct options *options, const char *key);
+/* The place of a choice among its `words`, from 0. */
+unsigned options_choice(const struct options *options, const char *key);
 /* A list's texts, or a map's keys and values in turn. */
 const char *const *options_items(const struct options *options, const char *key, size_t *count);
 /* Reads any ${file:...} again, so that a rotated password is picked up. `*secret` is NULL if unset. */
@@ -42,6 +45,8 @@ bool options_secret(const struct options *options, const char *key, struct arena
 /* ---- Filling. Failures are ERROR_USAGE, and never quote a value, which may be a password in the wrong place. ---- */
 
 struct options *options_create(void);
+/* The same as `base` now and later, but for one OPTION_TEXT, which alone may be set. `base` must outlive it. */
+struct options *options_override(const struct options *base, const char *key, const char *text);
 void options_free(struct options *options); /* takes NULL */
 /* Adds a table's keys, at their defaults. `table` may be NULL, and must outlive `options`. */
 void options_declare(struct options *options, const struct option *table);

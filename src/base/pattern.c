@@ -20,9 +20,15 @@ struct wildcard {
     pcre2_code *regex;
     bool any_space;
     const char *space_glob, *name_glob;
+    size_t tag;
 };
 
-static bool add_regex(struct pattern_set *set, const char *pattern, struct error *err)
+struct name_tag {
+    size_t tag;
+    const struct name_tag *next;
+};
+
+static bool add_regex(struct pattern_set *set, const char *pattern, size_t tag, struct error *err)
 {
     size_t size = strlen(pattern);
     if (size < 3 || pattern[size - 1] != '/')
@@ -40,7 +46,8 @@ static bool add_regex(struct pattern_set *set, const char *pattern, struct error
     struct wildcard *wildcard = arena_alloc(&set->arena, 1, sizeof *wildcard);
     *wildcard = (struct wildcard){.text = arena_text(&set->arena, pattern),
                                   .regex = regex,
-                                  .any_space = !strstr(pattern, "\\.") && !strstr(pattern, "[.]")};
+                                  .any_space = !strstr(pattern, "\\.") && !strstr(pattern, "[.]"),
+                                  .tag = tag};
     ARRAY_PUSH(set->wildcards, wildcard);
     return true;
 }
@@ -84,7 +91,7 @@ static bool read_part(const char **at, bool dot_ends, struct arena *arena, struc
     return true;
 }
 
-static bool add_name_or_glob(struct pattern_set *set, const char *pattern, struct error *err)
+static bool add_name_or_glob(struct pattern_set *set, const char *pattern, size_t tag, struct error *err)
 {
     struct part space = {0}, name;
     const char *at = pattern;
@@ -98,22 +105,29 @@ static bool add_name_or_glob(struct pattern_set *set, const char *pattern, struc
 
     /* A glob is also kept as a name, so that a table called a[1] is matched by its own name. */
     char *text = space.plain ? arena_format(&set->arena, "%s.%s", space.plain, name.plain) : name.plain;
-    map_put(space.plain ? &set->qualified : &set->bare, bytes_of_text(text), text);
+    struct name_tag *entry = arena_alloc(&set->arena, 1, sizeof *entry);
+    *entry = (struct name_tag){tag, map_put(space.plain ? &set->qualified : &set->bare, bytes_of_text(text), entry)};
     if (!space.wild && !name.wild) {
-        ARRAY_PUSH(set->names, (struct plain_name){space.plain, name.plain, text});
+        ARRAY_PUSH(set->names, (struct plain_name){space.plain, name.plain, text, tag});
         return true;
     }
     struct wildcard *wildcard = arena_alloc(&set->arena, 1, sizeof *wildcard);
-    *wildcard = (struct wildcard){.any_space = !space.glob, .space_glob = space.glob, .name_glob = name.glob};
+    *wildcard =
+        (struct wildcard){.any_space = !space.glob, .space_glob = space.glob, .name_glob = name.glob, .tag = tag};
     ARRAY_PUSH(set->wildcards, wildcard);
     return true;
 }
 
 bool pattern_set_add(struct pattern_set *set, const char *pattern, struct error *err)
 {
+    return pattern_set_add_tagged(set, pattern, 0, err);
+}
+
+bool pattern_set_add_tagged(struct pattern_set *set, const char *pattern, size_t tag, struct error *err)
+{
     if (strlen(pattern) > LONGEST_PATTERN)
         return error_set(err, ERROR_USAGE, "a pattern may hold at most %d bytes. Split it", LONGEST_PATTERN);
-    if (!(pattern[0] == '/' ? add_regex(set, pattern, err) : add_name_or_glob(set, pattern, err)))
+    if (!(pattern[0] == '/' ? add_regex(set, pattern, tag, err) : add_name_or_glob(set, pattern, tag, err)))
         return error_wrap(err, "the pattern '%.200s'", pattern);
     return set->wildcards.count <= MOST_WILDCARDS ||
            error_set(err, ERROR_USAGE, "there may be at most %d globs and regexes", MOST_WILDCARDS);
@@ -168,6 +182,37 @@ bool pattern_set_matches(const struct pattern_set *set, const char *space, const
         matches = wildcard_matches(set->wildcards.items[i], space, name, whole);
     free(whole);
     return matches;
+}
+
+static int compare_tags(const void *a, const void *b)
+{
+    size_t left = *(const size_t *)a, right = *(const size_t *)b;
+    return (left > right) - (left < right);
+}
+
+tag_list pattern_set_tags(const struct pattern_set *set, const char *space, const char *name)
+{
+    tag_list tags = {0};
+    char *whole = text_format("%s.%s", space, name);
+    const struct name_tag *named[] = {map_get(&set->qualified, bytes_of_text(whole)),
+                                      map_get(&set->bare, bytes_of_text(name))};
+    for (size_t i = 0; i < COUNT_OF(named); i++)
+        for (const struct name_tag *entry = named[i]; entry; entry = entry->next)
+            ARRAY_PUSH(tags, entry->tag);
+    for (size_t i = 0; i < set->wildcards.count; i++)
+        if (wildcard_matches(set->wildcards.items[i], space, name, whole))
+            ARRAY_PUSH(tags, set->wildcards.items[i]->tag);
+    free(whole);
+    if (tags.count < 2)
+        return tags;
+
+    qsort(tags.items, tags.count, sizeof *tags.items, compare_tags);
+    size_t kept = 1;
+    for (size_t i = 1; i < tags.count; i++)
+        if (tags.items[i] != tags.items[kept - 1])
+            tags.items[kept++] = tags.items[i];
+    tags.count = kept;
+    return tags;
 }
 
 void pattern_set_free(struct pattern_set *set)

@@ -18,12 +18,15 @@ struct plain_name {
     const char *space; /* NULL for any */
     const char *name;
     const char *text; /* "space.name" or "name", without quotes */
+    size_t tag;
 };
+
+typedef ARRAY(size_t) tag_list;
 
 /* Zero it to start. Names cost one look-up however many there are; globs and regexes are tried in turn. */
 struct pattern_set {
     ARRAY(struct plain_name) names;
-    struct map qualified, bare; /* of `names`, by text */
+    struct map qualified, bare; /* the tags of each name, by its text */
     ARRAY(struct wildcard *) wildcards;
     struct arena arena;
 };
@@ -31,4 +34,8 @@ struct pattern_set {
 /* Fails with ERROR_USAGE, quoting the pattern. */
 bool pattern_set_add(struct pattern_set *set, const char *pattern, struct error *err);
 bool pattern_set_matches(const struct pattern_set *set, const char *space, const char *name);
+/* For sets in which it matters which pattern matches. Patterns may share a tag. */
+bool pattern_set_add_tagged(struct pattern_set *set, const char *pattern, size_t tag, struct error *err);
+/* The tags of all patterns that match, rising and each once. The caller frees `items`. */
+tag_list pattern_set_tags(const struct pattern_set *set, const char *space, const char *name);
 void pattern_set_free(struct pattern_set *set);

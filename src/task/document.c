@@ -158,19 +158,55 @@ static bool read_item(struct reader *reader, const yaml_node_t *node, struct ite
     return true;
 }
 
+static bool read_members(struct reader *reader, const char *section, const yaml_node_t *node, struct error *err);
+
+/* Each entry of a list has keys of its own, so they go into a list of their own. */
+static bool read_entry(struct reader *reader, const yaml_node_t *node, struct setting *entry, struct error *err)
+{
+    setting_list members = {0}, *outer_settings = reader->settings;
+    struct map outer_origins = reader->origins;
+    reader->settings = &members;
+    reader->origins = (struct map){0};
+    bool ok = read_members(reader, entry->key, node, err);
+    map_free(&reader->origins);
+    reader->origins = outer_origins;
+    reader->settings = outer_settings;
+
+    entry->shape = SHAPE_SECTION;
+    entry->children =
+        (const void *)arena_copy(reader->arena, bytes_of(members.items, members.count * sizeof *members.items));
+    entry->child_count = members.count;
+    free(members.items);
+    return ok;
+}
+
+/* No key takes a mixed list or a list of lists, so an entry that is no map is left empty. */
+static bool read_entries(struct reader *reader, const yaml_node_item_t *indexes, size_t count, struct setting *setting,
+                         struct error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!count_node(reader, yaml_document_get_node(&reader->document, indexes[i]), err))
+            return false;
+    struct setting *entries = arena_alloc(reader->arena, count, sizeof *entries);
+    for (size_t i = 0; i < count; i++) {
+        const yaml_node_t *node = yaml_document_get_node(&reader->document, indexes[i]);
+        entries[i] = (struct setting){setting->key, origin_of(reader, node->start_mark.line), SHAPE_EMPTY};
+        if (node->type == YAML_MAPPING_NODE && !read_entry(reader, node, &entries[i], err))
+            return false;
+    }
+    setting->shape = SHAPE_NESTED;
+    setting->children = entries;
+    setting->child_count = count;
+    return true;
+}
+
 static bool read_list(struct reader *reader, const yaml_node_t *node, struct setting *setting, struct error *err)
 {
     const yaml_node_item_t *indexes = node->data.sequence.items.start;
     size_t count = (size_t)(node->data.sequence.items.top - indexes);
-    for (size_t i = 0; i < count; i++) {
-        const yaml_node_t *element = yaml_document_get_node(&reader->document, indexes[i]);
-        if (!count_node(reader, element, err))
-            return false;
-        if (element->type != YAML_SCALAR_NODE) {
-            setting->shape = SHAPE_NESTED;
-            return true;
-        }
-    }
+    for (size_t i = 0; i < count; i++)
+        if (yaml_document_get_node(&reader->document, indexes[i])->type != YAML_SCALAR_NODE)
+            return read_entries(reader, indexes, count, setting, err);
     struct item *items = arena_alloc(reader->arena, count, sizeof *items);
     for (size_t i = 0; i < count; i++)
         if (!read_item(reader, yaml_document_get_node(&reader->document, indexes[i]), &items[i], err))
@@ -180,8 +216,6 @@ static bool read_list(struct reader *reader, const yaml_node_t *node, struct set
     setting->count = count;
     return true;
 }
-
-static bool read_members(struct reader *reader, const char *section, const yaml_node_t *node, struct error *err);
 
 static bool read_value(struct reader *reader, const char *key, const char *origin, const yaml_node_t *node,
                        struct error *err)
@@ -228,10 +262,10 @@ static bool read_members(struct reader *reader, const char *section, const yaml_
 static bool read_root(struct reader *reader, const char *key, struct error *err)
 {
     const yaml_node_t *root = yaml_document_get_root_node(&reader->document);
+    if (root && key)
+        return read_value(reader, key, origin_of(reader, 0), root, err);
     if (!root || is_empty(root))
         return true;
-    if (key)
-        return read_value(reader, key, origin_of(reader, 0), root, err);
     if (root->type != YAML_MAPPING_NODE)
         return refuse(reader, root->start_mark, "a task file must hold keys, as  source: {url: ...}", err);
     return read_members(reader, NULL, root, err);

@@ -11,7 +11,7 @@ enum shape {
     SHAPE_TEXT,    /* one item */
     SHAPE_LIST,    /* any number of items */
     SHAPE_SECTION, /* its members follow it in the list */
-    SHAPE_NESTED,  /* a list that holds more than texts */
+    SHAPE_NESTED,  /* a list that holds more than texts; see `children` */
 };
 
 struct item {
@@ -28,6 +28,9 @@ struct setting {
     bool literal;  /* ${...} is not filled in */
     bool unparsed; /* a text from --set, which spells a list as [a, b] and a map as {a: b} */
     bool applied;
+    /* A nested list's entries, under its own key. An entry that is a section has its members here, and not after it. */
+    const struct setting *children;
+    size_t child_count;
 };
 
 typedef ARRAY(struct setting) setting_list;

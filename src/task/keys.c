@@ -5,12 +5,18 @@
 
 #define DAY_MS (INT64_C(24) * 3600 * 1000)
 
+#define POLICIES "apply|ignore|stop"
+
+/* Choices that stand for an enum are in its order. */
 const struct option task_keys[] = {
     {"name", OPTION_TEXT, NULL,
      "The task's name in its target: up to 57 lower-case letters, digits and underscores. By default, the source's "
      "kind and database."},
 
-    {"source.url", OPTION_TEXT, NULL, "The database to read. Required."},
+    {"source.url", OPTION_TEXT, NULL, "The database to read. Required, unless there is source.urls."},
+    {"source.urls", OPTION_MAP, NULL,
+     "Several databases of one kind, each under a label of letters, digits, _ and -. The other source keys apply to "
+     "each."},
     {"source.password", OPTION_SECRET, NULL,
      "The password, which needs no escaping here. A file that it names is read again for each connection."},
     {"source.options", OPTION_MAP, NULL, "Connection settings for the driver, such as those for TLS."},
@@ -24,7 +30,7 @@ const struct option task_keys[] = {
      "Where a task that only follows the log begins: now or, on MySQL, earliest, a time or a position."},
     {"source.on_log_lost", OPTION_CHOICE, NULL,
      "What to do when the source's log no longer reaches back to the task's position. By default resync, but stop for "
-     "a task that only follows the log.",
+     "a task that only follows the log, or has a rule that keeps changes or deleted rows.",
      "resync|stop"},
     {"source.copy.connections", OPTION_COUNT, "auto",
      "Connections that copy at once. Automatically, one for each processor, from 2 to 8, and no more than one for each "
@@ -38,15 +44,55 @@ const struct option task_keys[] = {
     {"target.url", OPTION_TEXT, NULL,
      "Where the copies go. A folder is an Iceberg lake; a relative path starts at the current directory. Required."},
 
+    {"tables", OPTION_RULES, NULL, "Where tables go, and in what form. Every rule that matches applies, in order."},
+
+    {"ddl.create_table", OPTION_CHOICE, "apply", "On a new table: copy it, leave it out, or stop the task.", POLICIES},
+    {"ddl.add_column", OPTION_CHOICE, "apply", "On a new column: add it, leave it out, or stop the task.", POLICIES},
+    {"ddl.drop_column", OPTION_CHOICE, "apply",
+     "On a dropped column: drop it, keep it and write NULL, or stop the task.", POLICIES},
+    {"ddl.rename_column", OPTION_CHOICE, "apply",
+     "On a renamed column: rename it, keep its old name, or stop the task.", POLICIES},
+    {"ddl.change_type", OPTION_CHOICE, "apply",
+     "On a column's new type: take it, convert values to the old one, or stop the task.", POLICIES},
+    {"ddl.rename_table", OPTION_CHOICE, "apply", "On a renamed table: rename it, keep its old name, or stop the task.",
+     POLICIES},
+    {"ddl.truncate", OPTION_CHOICE, "apply", "On a truncate: remove the rows, keep them, or stop the task.", POLICIES},
+    {"ddl.drop_partition", OPTION_CHOICE, "apply",
+     "On a dropped partition: copy the table again, keep the rows, or stop the task.", POLICIES},
+    {"ddl.drop_table", OPTION_CHOICE, "ignore", "On a dropped table: drop it, keep it, or stop the task.", POLICIES},
+
     {"runtime.checkpoint_interval", OPTION_DURATION, "10s", "How often changes are published.", NULL, 1, DAY_MS},
     {"runtime.threads", OPTION_COUNT, "auto",
      "Threads that write to the target. Automatically, one for each processor.", "auto", 1, 1024},
     {"runtime.memory", OPTION_SIZE, "512MiB", "The memory budget of the whole task.", NULL, 64 * MIB, INT64_C(1) << 44},
     {"runtime.on_bad_row", OPTION_CHOICE, "block",
-     "On a value that its column cannot hold, block that table and go on with the others, or stop the task.",
-     "block|stop"},
+     "On a value that its column cannot hold: block that table and go on with the others, stop the task, leave the row "
+     "out and record it in the table of rejects, or just leave it out.",
+     "block|stop|divert|skip"},
     {"runtime.max_restarts", OPTION_COUNT, "10", "Restarts in a row without progress, before the task fails.", NULL, 0,
      1000000000},
+    {0},
+};
+
+const struct option rule_keys[] = {
+    {"match", OPTION_LIST, NULL, "Patterns of the source tables that the rule is for. Required."},
+    {"into", OPTION_TEXT, NULL,
+     "The target's namespace.table, which may hold {connection}, {database}, {schema} and {table}. By default, the "
+     "source's two names."},
+    {"merge_into", OPTION_TEXT, NULL, "The same, for a target that several source tables share."},
+    {"key", OPTION_LIST, NULL, "The columns that readers are told identify a row. By default, the source's key."},
+    {"types", OPTION_MAP, NULL, "Target types by column. A value that does not fit exactly is a bad row."},
+    {"partition_by", OPTION_LIST, NULL,
+     "Columns, or year, month, day or hour(column), bucket(16, column) and truncate(4, column)."},
+    {"write", OPTION_CHOICE, "mirror",
+     "Hold the source's rows; those and the deleted ones; a row for each change; or the new row of each insert and "
+     "update.",
+     "mirror|soft_delete|changelog|append"},
+    {"operations", OPTION_LIST, NULL, "Which of insert, update and delete are followed. By default, all."},
+    {"system_fields", OPTION_MAP, NULL,
+     "Columns to add, from connection, database, schema, table, sequence, op, event_time, processed_time, before and "
+     "after. A list names each _calve_ and the field, and a map gives the names."},
+    {"ddl", OPTION_MAP, NULL, "Policies for schema changes, over those of the task."},
     {0},
 };
 
@@ -54,8 +100,9 @@ const struct option task_keys[] = {
 static const char *form_of(const struct option *option, struct arena *arena)
 {
     static const char *const kinds[] = {
-        [OPTION_TEXT] = "text",         [OPTION_SECRET] = "secret", [OPTION_COUNT] = "number", [OPTION_SIZE] = "size",
-        [OPTION_DURATION] = "duration", [OPTION_LIST] = "list",     [OPTION_MAP] = "map",
+        [OPTION_TEXT] = "text", [OPTION_SECRET] = "secret",       [OPTION_COUNT] = "number",
+        [OPTION_SIZE] = "size", [OPTION_DURATION] = "duration",   [OPTION_LIST] = "list",
+        [OPTION_MAP] = "map",   [OPTION_RULES] = "list of rules",
     };
     if (option->kind == OPTION_CHOICE)
         return words_list(arena, option->words);
@@ -116,6 +163,7 @@ static void print_table(const char *title, const char *role, const struct option
 void task_print_keys(const struct drivers *drivers, bool markdown, FILE *out)
 {
     print_table("every", "task", task_keys, markdown, out);
+    print_table("each", "rule", rule_keys, markdown, out);
     for (const struct source_driver *const *source = drivers->sources; *source; source++)
         print_table((*source)->name, "sources", (*source)->options, markdown, out);
     for (const struct target_driver *const *target = drivers->targets; *target; target++)

@@ -18,29 +18,52 @@ bool task_takes_key(const struct task *task, bool has_key)
     return text_equal(keys, "any") || text_equal(keys, has_key ? "with" : "without");
 }
 
+const char *task_selection(const struct task *task)
+{
+    return task->details->selection;
+}
+
+/* The source's tables, by "space.name" and by name. */
+struct known_names {
+    struct map qualified, bare;
+};
+
+/* A name that source.exclude leaves out is not looked for. */
+static const struct plain_name *first_missing(const struct pattern_set *patterns, const struct known_names *known,
+                                              const struct pattern_set *exclude)
+{
+    for (size_t i = 0; i < patterns->names.count; i++) {
+        const struct plain_name *wanted = &patterns->names.items[i];
+        if (!map_get(wanted->space ? &known->qualified : &known->bare, bytes_of_text(wanted->text)) &&
+            !pattern_set_matches(exclude, wanted->space ? wanted->space : "", wanted->name))
+            return wanted;
+    }
+    return NULL;
+}
+
 bool task_check_names(const struct task *task, const schema_list *tables, struct error *err)
 {
     struct arena arena = {0};
-    struct map qualified = {0}, bare = {0};
+    struct known_names known = {0};
     for (size_t i = 0; i < tables->count; i++) {
         char *whole = arena_format(&arena, "%s.%s", tables->items[i]->space, tables->items[i]->name);
-        map_put(&qualified, bytes_of_text(whole), whole);
-        map_put(&bare, bytes_of_text(tables->items[i]->name), whole);
+        map_put(&known.qualified, bytes_of_text(whole), whole);
+        map_put(&known.bare, bytes_of_text(tables->items[i]->name), whole);
     }
-
     const struct task_details *details = task->details;
-    bool ok = true;
-    for (size_t i = 0; ok && i < details->include.names.count; i++) {
-        const struct plain_name *wanted = &details->include.names.items[i];
-        ok = map_get(wanted->space ? &qualified : &bare, bytes_of_text(wanted->text)) ||
-             pattern_set_matches(&details->exclude, wanted->space ? wanted->space : "", wanted->name) ||
-             error_set(err, ERROR_USAGE,
-                       "source.include names the table %s, but the source has no such table to sync. Check its "
-                       "spelling and case, or remove it from the list",
-                       wanted->text);
-    }
-    map_free(&qualified);
-    map_free(&bare);
+    const struct plain_name *included = first_missing(&details->include, &known, &details->exclude);
+    const struct plain_name *matched = first_missing(&details->rules.patterns, &known, &details->exclude);
+    map_free(&known.qualified);
+    map_free(&known.bare);
     arena_free(&arena);
-    return ok;
+
+    if (included)
+        return error_set(err, ERROR_USAGE,
+                         "source.include names the table %s, but the source has no such table to sync. Check its "
+                         "spelling and case, or remove it from the list",
+                         included->text);
+    return !matched || error_set(err, ERROR_USAGE,
+                                 "%s: a rule names the table %s, but the task syncs no such table. Check its spelling "
+                                 "and case, and source.include; or remove it from the rule's match",
+                                 details->rules.list.items[matched->tag].origin, matched->text);
 }

@@ -61,9 +61,42 @@ bool settings_gather(struct settings *settings, const struct task_input *input, 
     for (size_t i = 0; i < input->settings.count; i++)
         if (!gather_assignment(settings, input->settings.items[i], err))
             return false;
+    return true;
+}
+
+/* Only where a key takes a list or a map does --set read YAML, so a password may begin with a bracket. */
+static bool needs_parsing(const struct setting *setting, const struct options *options)
+{
+    const char *text = setting->unparsed ? setting->items[0].text : "";
+    if (!text[0])
+        return false;
+    const struct option *option = options_find(options, setting->key);
+    char last = text[strlen(text) - 1];
+    bool map = text[0] == '{' && last == '}';
+    if (!option)
+        return map && options_is_section(options, setting->key);
+    if (strcmp(option->key, setting->key) != 0)
+        return false;
+    return option->kind == OPTION_RULES || (option->kind == OPTION_MAP && map) ||
+           (option->kind == OPTION_LIST && text[0] == '[' && last == ']');
+}
+
+bool settings_parse_flags(struct settings *settings, const struct options *options, struct error *err)
+{
+    setting_list given = settings->all;
+    settings->all = (setting_list){0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < given.count; i++) {
+        if (needs_parsing(&given.items[i], options))
+            ok = document_parse_value(&given.items[i], &settings->arena, &settings->all, err);
+        else
+            ARRAY_PUSH(settings->all, given.items[i]);
+    }
+    free(given.items);
+    map_free(&settings->last);
     for (size_t i = 0; i < settings->all.count; i++)
         map_put(&settings->last, bytes_of_text(settings->all.items[i].key), &settings->all.items[i]);
-    return true;
+    return ok;
 }
 
 void settings_free(struct settings *settings)
@@ -73,12 +106,18 @@ void settings_free(struct settings *settings)
     arena_free(&settings->arena);
 }
 
-const char *settings_origin(const struct settings *settings, const char *key, size_t item)
+const struct setting *settings_find(const struct settings *settings, const char *key)
 {
-    const struct setting *setting = map_get(&settings->last, bytes_of_text(key));
+    return map_get(&settings->last, bytes_of_text(key));
+}
+
+bool settings_error(const struct settings *settings, const char *key, size_t item, struct error *err)
+{
+    const struct setting *setting = settings_find(settings, key);
+    err->kind = ERROR_USAGE;
     if (!setting)
-        return "the default";
-    return item < setting->count ? setting->items[item].origin : setting->origin;
+        return error_wrap(err, "the default");
+    return error_wrap(err, "%s", item < setting->count ? setting->items[item].origin : setting->origin);
 }
 
 static bool refuse_unknown(const struct setting *setting, const struct options *options, struct error *err)
@@ -132,6 +171,12 @@ static bool store(const struct setting *setting, const struct option *option, st
                   struct arena *arena, struct error *err)
 {
     const char *key = setting->key;
+    if (option->kind == OPTION_RULES)
+        return setting->shape == SHAPE_NESTED || (setting->shape != SHAPE_SECTION && !setting->count) ||
+               error_set(err, ERROR_USAGE,
+                         "%s must be a list of rules, as  [{match: 'public.*', write: append}]. To choose which tables "
+                         "are synced, use source.include",
+                         key);
     if (option->kind == OPTION_LIST)
         return store_list(setting, options, arena, err);
     if (option->kind == OPTION_MAP && strcmp(key, option->key) == 0)
@@ -149,59 +194,36 @@ static bool store(const struct setting *setting, const struct option *option, st
     return setting->literal ? options_set(options, key, text, err) : options_set_expanded(options, key, text, err);
 }
 
-/* Only where a key takes a list or a map does --set read YAML, so a password may begin with a bracket. */
-static bool needs_parsing(const struct setting *setting, const struct option *option)
-{
-    const char *text = setting->unparsed ? setting->items[0].text : "";
-    if (!text[0] || strcmp(option->key, setting->key) != 0)
-        return false;
-    char last = text[strlen(text) - 1];
-    if (option->kind == OPTION_MAP)
-        return text[0] == '{' && last == '}';
-    return option->kind == OPTION_LIST && text[0] == '[' && last == ']';
-}
-
-static bool apply(struct settings *settings, struct setting *setting, struct options *options, struct error *err);
-
-static bool apply_parsed(struct settings *settings, const struct setting *setting, struct options *options,
-                         struct error *err)
-{
-    setting_list parsed = {0};
-    bool ok = document_parse_value(setting, &settings->arena, &parsed, err);
-    for (size_t i = 0; ok && i < parsed.count; i++)
-        ok = apply(settings, &parsed.items[i], options, err);
-    free(parsed.items);
-    return ok;
-}
-
 static bool apply(struct settings *settings, struct setting *setting, struct options *options, struct error *err)
 {
-    const struct option *option = options_find(options, setting->key);
-    if (setting->applied)
+    /* A value that a later one replaces is not looked at, so the variable that it names need not be set. */
+    if (setting->applied || setting != settings_find(settings, setting->key))
         return true;
     setting->applied = true;
+    const struct option *option = options_find(options, setting->key);
     if (!option)
         return check_section(setting, options, err) || error_wrap(err, "%s", setting->origin);
-    if (needs_parsing(setting, option))
-        return apply_parsed(settings, setting, options, err);
-    if (setting->unparsed && option->kind == OPTION_LIST && !setting->items[0].text[0])
+    bool takes_list = option->kind == OPTION_LIST || option->kind == OPTION_RULES;
+    if (setting->unparsed && takes_list && !setting->items[0].text[0])
         setting->count = 0;
     return store(setting, option, options, &settings->arena, err) || error_wrap(err, "%s", setting->origin);
 }
 
 bool settings_apply(struct settings *settings, const char *key, struct options *options, struct error *err)
 {
-    struct setting *setting = map_get(&settings->last, bytes_of_text(key));
-    return !setting || apply(settings, setting, options, err);
+    const struct option *option = options_find(options, key);
+    for (size_t i = 0; i < settings->all.count; i++) {
+        struct setting *setting = &settings->all.items[i];
+        if (options_find(options, setting->key) == option && !apply(settings, setting, options, err))
+            return false;
+    }
+    return true;
 }
 
 bool settings_apply_rest(struct settings *settings, struct options *options, struct error *err)
 {
-    /* A value that a later one replaces is not looked at, so the variable that it names need not be set. */
-    for (size_t i = 0; i < settings->all.count; i++) {
-        struct setting *setting = &settings->all.items[i];
-        if (setting == map_get(&settings->last, bytes_of_text(setting->key)) && !apply(settings, setting, options, err))
+    for (size_t i = 0; i < settings->all.count; i++)
+        if (!apply(settings, &settings->all.items[i], options, err))
             return false;
-    }
     return true;
 }

@@ -80,12 +80,12 @@ static void test_defaults(void **state)
     (void)state;
     struct task *task = load_urls("db://u:" SECRET "@h/shop", "./lake");
     assert_string_equal(task->name, "db_shop");
-    assert_string_equal(task->source_url, "db://host/shop");
+    assert_string_equal(task->connections[0].url, "db://host/shop");
     assert_string_equal(task->target_url, "./lake");
     assert_ptr_equal(task->source, &plain_source);
     assert_ptr_equal(task->target, &folder_target);
     assert_int_equal(task->read, READ_BOTH);
-    assert_true(task->resync_on_log_lost && !task->stop_on_bad_row);
+    assert_true(task->resync_on_log_lost && task->on_bad_row == BAD_ROW_BLOCK);
     assert_in_range(task->copy_connections, 2, 8);
     assert_int_equal(task->copy_rate, 0);
     assert_true(task->threads >= 1);
@@ -160,7 +160,6 @@ static void test_refusals(void **state)
          "line 4: unknown key 'runtime.treads'. The nearest valid key is "
          "'runtime.threads'"},
         {ENDS "threads: 2", NULL, "nearest valid key is 'runtime.threads'"},
-        {ENDS "tables: [{match: a}]", NULL, "line 3: unknown key 'tables'"},
         {ENDS "name: a\nname: b", NULL, "line 4: name is given twice (also at task.yaml, line 3)"},
         {ENDS "source: {keys: with}", NULL, "line 3: source is given twice"},
         {ENDS "source.url: x", NULL, "source.url is given twice"},
@@ -303,10 +302,10 @@ static void test_flags_override_the_file(void **state)
     struct error err;
     assert_ok(task_load(&test_drivers, &input, &task, &err));
 
-    assert_string_equal(task->source_url, "db://host/${x}");
+    assert_string_equal(task->connections[0].url, "db://host/${x}");
     assert_string_equal(task->target_url, "/home/ada/lake");
     assert_true(!selects(task, "s", "a") && selects(task, "s", "b") && !selects(task, "s", "c"));
-    assert_true(task_takes_key(task, false) && !task_takes_key(task, true) && task->stop_on_bad_row);
+    assert_true(task_takes_key(task, false) && !task_takes_key(task, true) && task->on_bad_row == BAD_ROW_STOP);
     assert_int_equal(task->threads, 3);
     assert_int_equal(task->copy_connections, 1);
     assert_int_equal(task->copy_rate, 5000);

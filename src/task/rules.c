@@ -1,0 +1,115 @@
+/* What all the rules that match a table come to. */
+#include "task/details.h"
+
+const char *const write_mode_names[] = {"mirror", "soft_delete", "changelog", "append"};
+const char *const system_field_names[SYSTEM_COUNT] = {
+    "connection", "database",       "schema", "table", "sequence", "op",
+    "event_time", "processed_time", "before", "after", "deleted",  "shard",
+};
+const char *const ddl_kind_names[DDL_COUNT] = {
+    "create_table", "add_column", "drop_column",    "rename_column", "change_type",
+    "rename_table", "truncate",   "drop_partition", "drop_table",
+};
+const char *const ddl_policy_names[] = {"apply", "ignore", "stop"};
+
+const char *system_field_column(enum system_field field, struct arena *arena)
+{
+    return arena_format(arena, "_calve_%s", system_field_names[field]);
+}
+
+/* All but the name and the types. */
+static void apply_rule(struct rules *rules, const struct rule *rule)
+{
+    const struct rules *says = &rule->says;
+    if (rule->target)
+        rules->merged = says->merged;
+    if (rule->has_write)
+        rules->write = says->write;
+    if (says->operations)
+        rules->operations = says->operations;
+    if (rule->has_key) {
+        rules->key = says->key;
+        rules->key_count = says->key_count;
+    }
+    if (rule->has_partitions) {
+        rules->partitions = says->partitions;
+        rules->partition_count = says->partition_count;
+    }
+    for (unsigned i = 0; i < SYSTEM_COUNT; i++)
+        if (says->system_fields[i])
+            rules->system_fields[i] = says->system_fields[i];
+    for (unsigned i = 0; i < DDL_COUNT; i++)
+        if (rule->has_ddl[i])
+            rules->ddl[i] = says->ddl[i];
+}
+
+/* A column keeps the place where it was first named, and takes the last type. */
+static void gather_types(struct rules *rules, const struct rule *all, const tag_list *matching, struct arena *arena)
+{
+    size_t most = 0;
+    for (size_t i = 0; i < matching->count; i++)
+        most += all[matching->items[i]].says.type_count;
+    if (!most)
+        return;
+    struct column_rule *types = arena_alloc(arena, most, sizeof *types);
+    struct map places = {0};
+    for (size_t i = 0; i < matching->count; i++) {
+        const struct rules *says = &all[matching->items[i]].says;
+        for (size_t j = 0; j < says->type_count; j++) {
+            struct bytes column = bytes_of_text(says->types[j].column);
+            struct column_rule *place = map_get(&places, column);
+            if (!place) {
+                place = &types[rules->type_count++];
+                map_put(&places, column, place);
+            }
+            *place = says->types[j];
+        }
+    }
+    map_free(&places);
+    rules->types = types;
+}
+
+static void add_needed_system_fields(struct rules *rules, struct arena *arena)
+{
+    bool changelog = rules->write == WRITE_CHANGELOG;
+    const bool needed[SYSTEM_COUNT] = {
+        [SYSTEM_SEQUENCE] = changelog,
+        [SYSTEM_OP] = changelog,
+        [SYSTEM_BEFORE] = changelog,
+        [SYSTEM_AFTER] = changelog,
+        [SYSTEM_DELETED] = rules->write == WRITE_SOFT_DELETE,
+        [SYSTEM_SHARD] = rules->merged,
+    };
+    for (unsigned i = 0; i < SYSTEM_COUNT; i++)
+        if (needed[i] && !rules->system_fields[i])
+            rules->system_fields[i] = system_field_column(i, arena);
+}
+
+struct rules task_rules(const struct task *task, const struct connection *connection, const char *space,
+                        const char *name, struct arena *arena)
+{
+    const struct rule_set *set = &task->details->rules;
+    struct rules rules = {.write = WRITE_MIRROR, .operations = OPERATION_ALL};
+    memcpy(rules.ddl, task->details->ddl, sizeof rules.ddl);
+
+    const struct name_template *target = NULL;
+    tag_list matching = pattern_set_tags(&set->patterns, space, name);
+    for (size_t i = 0; i < matching.count; i++) {
+        const struct rule *rule = &set->list.items[matching.items[i]];
+        apply_rule(&rules, rule);
+        target = rule->target ? rule->target : target;
+    }
+    gather_types(&rules, set->list.items, &matching, arena);
+    free(matching.items);
+    add_needed_system_fields(&rules, arena);
+
+    const char *const values[PLACEHOLDER_COUNT] = {
+        [PLACEHOLDER_CONNECTION] = connection->label,
+        [PLACEHOLDER_DATABASE] = task->source->space_is_database ? space : connection->database,
+        [PLACEHOLDER_SCHEMA] = space,
+        [PLACEHOLDER_TABLE] = name,
+    };
+    rules.space = target ? name_template_fill(target->space, values, arena) : arena_text(arena, space);
+    rules.name = target ? name_template_fill(target->name, values, arena) : arena_text(arena, name);
+    return rules;
+}

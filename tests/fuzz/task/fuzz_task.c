@@ -6,6 +6,28 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
+static bool is_name(const char *name)
+{
+    return name && name[0] && strlen(name) <= 57 && !name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_")];
+}
+
+static void check_connection(const struct task *task, const struct connection *connection)
+{
+    struct arena arena = {0};
+    struct rules rules = task_rules(task, connection, "public", "orders", &arena);
+    if (!is_name(connection->name) || !rules.space[0] || !rules.name[0] || !rules.operations ||
+        rules.merged != (rules.system_fields[SYSTEM_SHARD] != NULL))
+        abort();
+    for (size_t i = 0; i < rules.type_count; i++)
+        if (!type_parse(type_name(rules.types[i].type).text, &(struct type){0}))
+            abort();
+    for (size_t i = 0; i < rules.partition_count; i++)
+        if (!rules.partitions[i].column[0] ||
+            (rules.partitions[i].transform >= TRANSFORM_BUCKET) != (rules.partitions[i].parameter > 0))
+            abort();
+    arena_free(&arena);
+}
+
 static void load(const struct task_input *input)
 {
     struct task *task;
@@ -15,9 +37,11 @@ static void load(const struct task_input *input)
             abort();
         return;
     }
-    if (!task->name || strspn(task->name, "abcdefghijklmnopqrstuvwxyz0123456789_") != strlen(task->name) ||
-        !task->copy_connections)
+    if (!is_name(task->name) || !task->copy_connections || !task->connection_count)
         abort();
+    for (size_t i = 0; i < task->connection_count; i++)
+        check_connection(task, &task->connections[i]);
+    task_check_names(task, &(schema_list){0}, &err);
     struct selector selector = task_selector(task);
     selector.selects(selector.self, "public", "orders");
     task_free(task);
@@ -36,15 +60,30 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     free(path);
     close(file);
 
-    static const char *const starts[] = {"",
-                                         "source.include=",
-                                         "source.options=",
-                                         "source.url=db://h/",
-                                         "target.url=",
-                                         "runtime.memory=",
-                                         "source.password="};
-    char *setting = text_format("%s%.*s", starts[size % COUNT_OF(starts)], (int)size, (const char *)data);
-    load(&(struct task_input){.source = "db://h/shop", .target = "lake", .settings = {&setting, 1}});
+    static const struct {
+        const char *start, *end;
+    } frames[] = {
+        {"", ""},
+        {"source.include=", ""},
+        {"source.options=", ""},
+        {"source.url=db://h/", ""},
+        {"source.urls={", ": db://h/a, b: db://h/b}"},
+        {"target.url=", ""},
+        {"runtime.memory=", ""},
+        {"source.password=", ""},
+        {"tables=", ""},
+        {"tables=[{match: '*', ", "}]"},
+        {"tables=[{match: '*', into: '", "'}]"},
+        {"tables=[{match: '*', types: {a: '", "'}}]"},
+        {"tables=[{match: '*', partition_by: ['", "']}]"},
+        {"tables=[{match: '*', partition_by: ['bucket(", "']}]"},
+        {"tables=[{match: '*', system_fields: ", "}]"},
+    };
+    size_t frame = size ? data[0] % COUNT_OF(frames) : 0;
+    char *setting = text_format("%s%.*s%s", frames[frame].start, size ? (int)size - 1 : 0, (const char *)data + !!size,
+                                frames[frame].end);
+    const char *source = text_starts_with(setting, "source.urls") ? NULL : "db://h/shop";
+    load(&(struct task_input){.source = source, .target = "lake", .settings = {&setting, 1}});
     free(setting);
     return 0;
 }

@@ -20,9 +20,11 @@ static const struct option folder_options[] = {
 };
 
 static const struct source_driver plain_source = {.name = "db", .schemes = "db|database", .describe = plain_describe};
+static const struct source_driver flat_source = {
+    .name = "flat", .schemes = "flat", .space_is_database = true, .describe = plain_describe};
 static const struct target_driver queue_target = {.name = "queue", .schemes = "queue"};
 static const struct target_driver folder_target = {.name = "folder", .schemes = "s3|file", .options = folder_options};
 
-static const struct source_driver *const test_sources[] = {&plain_source, NULL};
+static const struct source_driver *const test_sources[] = {&plain_source, &flat_source, NULL};
 static const struct target_driver *const test_targets[] = {&queue_target, &folder_target, NULL};
 static const struct drivers test_drivers = {test_sources, test_targets};

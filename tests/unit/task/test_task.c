@@ -1,45 +1,5 @@
-#include "check.h"
-
-#include <unistd.h>
-
 #include "base/buffer.h"
-#include "drivers.h"
-
-#define ENDS "source: {url: 'db://h/shop'}\ntarget: {url: ./lake}\n"
-#define SOURCE_WITH(lines) "target: {url: ./lake}\nsource:\n  url: db://h/shop\n" lines
-#define SECRET "hunter2"
-
-static int enter_folder(void **state)
-{
-    setenv("HOME", "/home/ada", 1);
-    setenv("CALVE_TEST_VALUE", "a: #b ${C}", 1);
-    unsetenv("CALVE_TEST_UNSET");
-    return test_folder_create(state) || chdir(*state);
-}
-
-static void write_file(const char *path, struct bytes content)
-{
-    FILE *file = fopen(path, "wb");
-    assert_non_null(file);
-    assert_int_equal(fwrite(content.data, 1, content.size, file), content.size);
-    assert_int_equal(fclose(file), 0);
-}
-
-/* `setting` may be NULL. */
-static bool try_load(struct bytes content, const char *setting, struct task **task, struct error *err)
-{
-    write_file("task.yaml", content);
-    struct task_input input = {.file = "task.yaml", .settings = {(char **)&setting, setting != NULL}};
-    return task_load(&test_drivers, &input, task, err);
-}
-
-static struct task *load(const char *content, const char *setting)
-{
-    struct task *task;
-    struct error err;
-    assert_ok(try_load(bytes_of_text(content), setting, &task, &err));
-    return task;
-}
+#include "load.h"
 
 static struct task *load_urls(const char *source, const char *target)
 {
@@ -47,15 +7,6 @@ static struct task *load_urls(const char *source, const char *target)
     struct error err;
     assert_ok(task_load(&test_drivers, &(struct task_input){.source = source, .target = target}, &task, &err));
     return task;
-}
-
-static void assert_refused(struct bytes content, const char *setting, const char *message)
-{
-    struct task *task;
-    struct error err = {0};
-    if (try_load(content, setting, &task, &err) || !strstr(err.message, message) || strstr(err.message, SECRET))
-        fail_msg("wanted \"%s\", got \"%s\"", message, err.message);
-    assert_int_equal(err.kind, ERROR_USAGE);
 }
 
 static void assert_password(const struct task *task, const char *expected)
@@ -210,6 +161,22 @@ static void test_refusals(void **state)
         {"source: {url: 'db://h/'}\ntarget: {url: a}", NULL, "line 1: the URL names no database"},
         {ENDS, "target.url=db://u:" SECRET "@h/a", "db:// is not a kind of target"},
         {ENDS, "target.url=jdbc:db://u:" SECRET "@h/a", "the target is not a URL"},
+        {ENDS, "source.urls.a=db://h/a", "line 1: source.url and source.urls are both given"},
+        {"source.urls:\n  a: db://h/a\n  b: flat://h/b", NULL,
+         "line 3: source.urls.b: it is a flat source, but a is a db one"},
+        {"source.urls:\n  a: db://h/a\n  b: DB://h/a", NULL, "line 3: source.urls.b: it is also the URL of a"},
+        {"target.url: x\nsource.urls: {a: 'db://u:" SECRET "@h/'}", NULL, "line 2: source.urls.a: the URL names no"},
+        {"source.urls: {a: 'x://u:" SECRET "@h/a'}", NULL, "source.urls.a: x:// is not a kind of source"},
+        {"source.urls: {a.b: 'db://h/a'}", NULL, "a label must be 1 to 64 letters"},
+        {"source.urls: {'db://u:" SECRET "@h/a': x}", NULL, "a label must be"},
+        {"source.urls: {db://u:" SECRET "@h/a}", NULL, "has no value"},
+        {"source.urls: ['db://u:" SECRET "@h/a']", NULL, "source.urls must hold names with values"},
+        {"source.urls: {}\ntarget.url: x", NULL, "source.url is missing"},
+        {"target.url: x\nsource.urls: {EU-West: 'db://h/a', eu_west_72d18b2b: 'db://h/b'}", NULL,
+         "would share the name"},
+        {ENDS, "ddl.add_column=skip", "ddl.add_column must be one of: apply, ignore, stop"},
+        {ENDS "ddl: {add_colum: stop}", NULL,
+         "line 3: unknown key 'ddl.add_colum'. The nearest valid key is 'ddl.add_column'"},
         {ENDS, "target.url=", "the target is empty"},
         {ENDS, "target.url=~bob/lake", "Write the whole path"},
         {ENDS "target.existing: refuse", "target.url=queue://h", "unknown key 'target.existing'"},
@@ -379,6 +346,72 @@ static void test_included_names_must_exist(void **state)
     schema_list_clear(&tables);
 }
 
+static void test_several_urls(void **state)
+{
+    (void)state;
+    setenv("CALVE_TEST_URL", "DATABASE://u:" SECRET "@west/a", 1);
+    struct task *task = load("target.url: lake\nsource:\n  password: p\n  urls:\n    east: db://east/b\n"
+                             "    EU-West: ${CALVE_TEST_URL}\n",
+                             "source.urls.default=db://third/c");
+    static const struct {
+        const char *label, *given, *url, *database, *name;
+    } expected[] = {
+        {"east", "db://east/b", "db://host/b", "b", "db_a_east"},
+        {"EU-West", "database://u:" SECRET "@west/a", "db://host/a", "a", "db_a_eu_west_72d18b2b"},
+        {"default", "db://third/c", "db://host/c", "c", "db_a"},
+    };
+    assert_string_equal(task->name, "db_a");
+    assert_int_equal(task->connection_count, COUNT_OF(expected));
+    for (size_t i = 0; i < COUNT_OF(expected); i++) {
+        const struct connection *connection = &task->connections[i];
+        assert_string_equal(connection->label, expected[i].label);
+        assert_string_equal(options_text(connection->options, "source.url"), expected[i].given);
+        assert_string_equal(options_text(connection->options, "source.password"), "p");
+        assert_string_equal(connection->url, expected[i].url);
+        assert_string_equal(connection->database, expected[i].database);
+        assert_string_equal(connection->name, expected[i].name);
+    }
+    task_free(task);
+
+    task = load("target.url: lake\nname: a23456789012345678901234567890123456789012345678901234567",
+                "source={urls: {one: db://h/a, two: db://h/b}}");
+    assert_int_equal(strlen(task->connections[0].name), 57);
+    assert_string_not_equal(task->connections[0].name, task->connections[1].name);
+    task_free(task);
+
+    struct buffer content = {0};
+    for (int i = 0; i <= 256; i++)
+        buffer_printf(&content, "source.urls.c%d: db://h/d%d\n", i, i);
+    assert_refused(buffer_bytes(&content), NULL, "line 257: source.urls.c256: there may be at most 256 connections");
+    buffer_free(&content);
+}
+
+static void test_the_selection_changes_with_its_keys_alone(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *setting;
+        bool same;
+    } cases[] = {
+        {"source.include=[b, a]", true},
+        {"runtime.threads=2", true},
+        {"tables=[{match: a, key: id}]", true},
+        {"source.include=[ab]", false},
+        {"source.include=[a, b, c]", false},
+        {"source.exclude=", false},
+        {"source.keys=with", false},
+        {"source={include: a, exclude: [b, c]}", false},
+    };
+    const char *content = SOURCE_WITH("  include: [a, b]\n  exclude: c");
+    struct task *before = load(content, NULL);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct task *task = load(content, cases[i].setting);
+        assert_int_equal(text_equal(task_selection(task), task_selection(before)), cases[i].same);
+        task_free(task);
+    }
+    task_free(before);
+}
+
 static void test_printed_keys(void **state)
 {
     (void)state;
@@ -407,6 +440,8 @@ int main(void)
         cmocka_unit_test(test_a_target_alone),
         cmocka_unit_test(test_derived_names),
         cmocka_unit_test(test_included_names_must_exist),
+        cmocka_unit_test(test_several_urls),
+        cmocka_unit_test(test_the_selection_changes_with_its_keys_alone),
         cmocka_unit_test(test_printed_keys),
     };
     return cmocka_run_group_tests(tests, enter_folder, test_folder_remove);

@@ -1,6 +1,6 @@
-#include "engine/check.h"
 #include "cli/commands.h"
 #include "cli/display.h"
+#include "engine/preview.h"
 
 static const char *const level_names[] = {
     [FINDING_OK] = "ok", [FINDING_NOTE] = "note", [FINDING_FIXED] = "fixed", [FINDING_FAILED] = "failed"};

@@ -21,6 +21,8 @@ enum flag {
     FLAG_HELP = 1 << 14,
     FLAG_FROM = 1 << 15,
     FLAG_PURGE = 1 << 16,
+    FLAG_RESYNC = 1 << 17,
+    FLAG_REJECTS = 1 << 18,
 };
 
 /* Every command that takes a task takes all of these, so that one command line serves them all. */
@@ -49,8 +51,8 @@ struct command {
     bool (*run)(const struct task *task, const struct arguments *arguments, struct error *err);
 };
 
-extern const struct command sync_command, check_command, status_command, show_command, resync_command, compact_command,
-    retire_command;
+extern const struct command sync_command, check_command, preview_command, status_command, show_command, resync_command,
+    compact_command, retire_command;
 extern const struct drivers registered_drivers;
 
 static inline bool fail_quietly(struct error *err)

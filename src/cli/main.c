@@ -11,8 +11,8 @@ enum {
     EXIT_USAGE = 2
 };
 
-static const struct command *const commands[] = {&sync_command,   &check_command,   &status_command, &show_command,
-                                                 &resync_command, &compact_command, &retire_command};
+static const struct command *const commands[] = {&sync_command, &check_command,  &preview_command, &status_command,
+                                                 &show_command, &resync_command, &compact_command, &retire_command};
 
 static void print_overview(FILE *out)
 {

@@ -158,18 +158,18 @@ static bool run_show(const struct task *task, const struct arguments *arguments,
     else if (!(arguments->given & FLAG_LIMIT) && wanted && printer.format == FORMAT_TABLE)
         printer.rows_left = TABLE_ROWS;
 
-    struct ends ends;
+    struct target_end end;
     struct arena arena = {0};
     const struct table_info *tables;
     size_t count;
-    ends_init(&ends, task, NULL);
-    bool ok = ends_open_target(&ends, err) && task->target->list(ends.target, wanted, &arena, &tables, &count, err) &&
-              check_found(task, wanted, tables, count, err) &&
-              (wanted ? task->target->scan(ends.target, tables->space, tables->name,
-                                           (struct sink){print_batch, &printer}, err)
-                      : print_tables(&printer, tables, count, err));
+    target_end_init(&end, task, NULL);
+    bool ok =
+        target_end_open(&end, err) && task->target->list(end.target, wanted, &arena, &tables, &count, err) &&
+        check_found(task, wanted, tables, count, err) &&
+        (wanted ? task->target->scan(end.target, tables->space, tables->name, (struct sink){print_batch, &printer}, err)
+                : print_tables(&printer, tables, count, err));
     arena_free(&arena);
-    ends_close(&ends);
+    target_end_close(&end);
     return end_printing(&printer, ok, err);
 }
 

@@ -2,6 +2,8 @@
 #include "cli/commands.h"
 #include "cli/display.h"
 
+#define EVENTS_SHOWN 5 /* of each table; the JSON has more */
+
 static struct short_text lag_text(const json_t *subject)
 {
     const json_t *lag = json_object_get(subject, "lag_seconds");
@@ -18,7 +20,9 @@ static void add_table_row(struct grid *grid, const json_t *table)
                  (long long)json_int_at(chunks, "total"));
     else
         grid_add(grid, "%s", json_text_at(table, "state"));
-    if (json_is_integer(rows))
+    if (json_is_true(json_object_get(table, "merged")))
+        grid_add(grid, "in %s", json_text_at(table, "target"));
+    else if (json_is_integer(rows))
         grid_add(grid, "%lld", json_integer_value(rows));
     else
         grid_add(grid, "-");
@@ -35,6 +39,36 @@ static void print_remarks(const json_t *table)
     if (json_int_at(table, "stand_ins"))
         display_line("%s: %lld values were written as stand-ins, such as the year 9999 for an infinite date", name,
                      (long long)json_int_at(table, "stand_ins"));
+    if (json_int_at(table, "rejected"))
+        display_line("%s: %lld bad rows were rejected", name, (long long)json_int_at(table, "rejected"));
+    const json_t *events = json_object_get(table, "events");
+    for (size_t i = json_array_size(events) - MIN(json_array_size(events), EVENTS_SHOWN); i < json_array_size(events);
+         i++) {
+        const json_t *event = json_array_get(events, i);
+        display_line("%s: %s %s (%s): %s", name, json_text_at(event, "time"), json_text_at(event, "change"),
+                     json_text_at(event, "policy"), json_text_at(event, "detail"));
+    }
+}
+
+static void print_connections(const json_t *connections)
+{
+    static const char *const headings[] = {"CONNECTION", "SOURCE", "LAG", "WAITING ON"};
+    struct grid grid = {.columns = COUNT_OF(headings)};
+    for (size_t i = 0; i < COUNT_OF(headings); i++)
+        grid_add(&grid, "%s", headings[i]);
+    for (size_t i = 0; i < json_array_size(connections); i++) {
+        const json_t *connection = json_array_get(connections, i);
+        const char *waiting_on = json_text_at(connection, "waiting_on");
+        grid_add(&grid, "%s", json_text_at(connection, "name"));
+        grid_add(&grid, "%s", json_text_at(connection, "source"));
+        grid_add(&grid, "%s", lag_text(connection).text);
+        grid_add(&grid, "%s", waiting_on ? waiting_on : "-");
+    }
+    putchar('\n');
+    grid_print(&grid);
+    for (size_t i = 0; i < json_array_size(connections); i++)
+        if (json_text_at(json_array_get(connections, i), "failure"))
+            display_line("%s", json_text_at(json_array_get(connections, i), "failure"));
 }
 
 static void print_task(const json_t *task)
@@ -42,7 +76,8 @@ static void print_task(const json_t *task)
     const json_t *owner = json_object_get(task, "owner");
     const json_t *tables = json_object_get(task, "tables");
     display_line("task        %s, %s", json_text_at(task, "name"), json_text_at(task, "state"));
-    display_line("source      %s", json_text_at(task, "source"));
+    if (json_text_at(task, "source"))
+        display_line("source      %s", json_text_at(task, "source"));
     display_line("owner       process %lld on %s, last heard at %s", (long long)json_int_at(owner, "pid"),
                  json_text_at(owner, "host"), json_text_at(owner, "heartbeat"));
     display_line("lag         %s", lag_text(task).text);
@@ -51,6 +86,8 @@ static void print_task(const json_t *task)
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         if (json_text_at(task, lines[i][0]))
             display_line("%-11s %s", lines[i][1], json_text_at(task, lines[i][0]));
+    if (!json_text_at(task, "source"))
+        print_connections(json_object_get(task, "connections"));
 
     static const char *const headings[] = {"TABLE", "STATE", "ROWS", "LAG"};
     struct grid grid = {.columns = COUNT_OF(headings)};

@@ -32,7 +32,7 @@ static bool run_sync(const struct task *task, const struct arguments *arguments,
     struct progress_view view;
     progress_view_init(&view);
     struct engine_options options = {arguments->given & FLAG_ONCE, arguments->given & FLAG_TAKE_OVER,
-                                     progress_view_show, &view};
+                                     arguments->given & FLAG_RESYNC, progress_view_show, &view};
     struct watcher watcher = {0};
     if (!engine_create(task, options, &watcher.engine, err))
         return false;
@@ -46,7 +46,8 @@ static bool run_sync(const struct task *task, const struct arguments *arguments,
     pthread_t thread;
     bool ok = thread_start(&thread, "signals", watch_signals, &watcher, err);
     if (ok) {
-        log_info("task %s: %s to %s", task->name, task->source_url, task->target_url);
+        for (size_t i = 0; i < task->connection_count; i++)
+            log_info("task %s: %s to %s", task->name, task->connections[i].url, task->target_url);
         ok = engine_run(watcher.engine, err);
         watcher.dismissed = true;
         pthread_kill(thread, SIGINT);
@@ -66,6 +67,6 @@ const struct command sync_command = {
                "  calve sync postgres://app@db/shop ./lake\n"
                "  calve sync postgres://app@db/shop ./lake --include 'public.order*' --once",
     .operands = OPERANDS_TASK,
-    .flags = TASK_FLAGS | FLAG_ONCE | FLAG_FROM | FLAG_TAKE_OVER,
+    .flags = TASK_FLAGS | FLAG_ONCE | FLAG_FROM | FLAG_TAKE_OVER | FLAG_RESYNC,
     .run = run_sync,
 };

@@ -49,14 +49,21 @@ static bool is_noted(const struct run *run, const struct reach *reach)
     return false;
 }
 
+/* A history has only what the log tells. */
+static struct table *reached_table(const struct run *run, const struct reach *reach)
+{
+    struct table *table = table_of_tag(run, reach->tag);
+    return table && !table_keeps_history(table) ? table : NULL;
+}
+
 bool cascades_take(struct run *run, struct event *event, struct error *err)
 {
     /* Any of the event's changes may reach any of its tables. */
     for (size_t i = 0; i < event->reaches.count; i++)
-        if (table_of_tag(run, event->reaches.items[i].tag))
-            join(run, table_of_tag(run, event->reaches.items[i].tag));
+        if (reached_table(run, &event->reaches.items[i]))
+            join(run, reached_table(run, &event->reaches.items[i]));
     for (struct reach *reach = event->reaches.items; reach < event->reaches.items + event->reaches.count; reach++) {
-        struct table *table = table_of_tag(run, reach->tag);
+        struct table *table = reached_table(run, reach);
         if (table && reach->parents)
             add_reach(run, table, reach);
         else if (table && !is_noted(run, reach))
@@ -113,6 +120,7 @@ struct settling {
     struct cascade_table *members;
     struct cascade *cascade;
     size_t loading;
+    struct batch *loaded;
     struct arena arena;
 };
 
@@ -140,11 +148,44 @@ static void describe_members(struct settling *self)
     }
 }
 
+/* A row that is marked as deleted has that mark as its last column. */
 static bool load_rows(void *settling, const struct batch *batch, struct error *err)
 {
     struct settling *self = settling;
-    cascade_load(self->cascade, self->loading, batch);
-    return !latch_is_set(&self->run->engine->abort) || error_set(err, ERROR_CANCELLED, "stopped");
+    uint32_t field_count = self->loaded->schema->field_count;
+    const struct column *marks = batch->schema->field_count > field_count ? &batch->columns[field_count] : NULL;
+    uint32_t *rows = memory_resize(NULL, batch->rows, sizeof *rows);
+    uint32_t count = 0;
+    for (uint32_t row = 0; row < batch->rows; row++) {
+        rows[count] = row;
+        count += !marks || !marks->slots[row];
+    }
+    batch_clear(self->loaded);
+    mapping_restore(table_mapping(self->run, table_at(self, self->loading)), batch, rows, count, false, self->loaded);
+    cascade_load(self->cascade, self->loading, self->loaded);
+    free(rows);
+    return !latch_is_set(&self->run->feed->cancel) || error_set(err, ERROR_CANCELLED, "stopped");
+}
+
+static bool load_table(struct settling *self, struct table *table, const uint32_t *fields, uint32_t count,
+                       struct error *err)
+{
+    const struct shape *shape = table->member->current;
+    const struct schema *wanted = schema_project(table->followed, fields, count);
+    uint32_t *ids = memory_zeroed(count + 1, sizeof *ids);
+    bool ok = true;
+    for (uint32_t i = 0; i < count; i++)
+        ok = ok && ((ids[i] = shape_find_source(shape, wanted->fields[i].id)->id) ||
+                    error_set(err, ERROR_STALE, "a foreign key's cascade reached it by a column that is left out"));
+    ids[count] = shape_system_id(shape, SYSTEM_DELETED);
+    self->loaded = batch_create(wanted);
+    ok = ok && rows_flush(self->run, table, err) &&
+         self->run->target->read(table->outlet->writer, table_shard(table), ids, count + (ids[count] != 0),
+                                 (struct sink){load_rows, self}, err);
+    batch_destroy(self->loaded);
+    schema_release(wanted);
+    free(ids);
+    return ok;
 }
 
 static bool absorb(struct settling *self, struct table *table, struct error *err)
@@ -159,10 +200,7 @@ static bool load_lacking(struct settling *self, struct error *err)
         struct table *table = table_at(self, self->loading);
         uint32_t count;
         const uint32_t *fields = cascade_lacks(self->cascade, self->loading, &count);
-        if (count &&
-            !(rows_flush(run, table, err) &&
-              run->target->read(table->target, fields, count, (struct sink){load_rows, self}, err)) &&
-            !absorb(self, table, err))
+        if (table && count && !load_table(self, table, fields, count, err) && !absorb(self, table, err))
             return false;
     }
     return true;
@@ -231,6 +269,7 @@ static bool settle(struct run *run, const struct table *replayed, struct error *
         const struct table *table = table_at(&self, i);
         self.members[i].schema = table ? schema_retain(table->followed) : schema_create("", "", 0);
         self.members[i].first_change = run->cascades.first_changes.items[i];
+        self.members[i].old_rows = table && table->rules.write == WRITE_SOFT_DELETE;
         if (table)
             self.members[i].references = run->source->references(table->followed, &self.arena);
         if (!run->target->read)

@@ -4,7 +4,12 @@
 #include "base/fault.h"
 #include "base/log.h"
 #include "engine/cascades.h"
+#include "engine/copies.h"
+#include "engine/departures.h"
 #include "engine/held.h"
+#include "engine/orphans.h"
+#include "engine/outlets.h"
+#include "engine/rejects.h"
 #include "engine/rows.h"
 #include "engine/survey.h"
 #include "engine/tables.h"
@@ -47,83 +52,158 @@ const char *checkpoint_waiting_on(const struct run *run)
         return "a copy";
     if (!run->stream_behind_us && !hears_nothing(run))
         return NULL;
-    return inbox_await_room(&run->engine->inbox, 0) ? "source" : "target";
+    return inbox_await_room(&run->feed->inbox, 0) ? "source" : "target";
 }
 
 static void delete_spent(struct run *run)
 {
     struct error err;
     for (size_t i = 0; i < run->spent_parcels.count; i++)
-        if (!run->target->parcel_remove(run->ends.target, run->spent_parcels.items[i], &err))
+        if (!run->target->parcel_remove(run->tenure->end.target, run->spent_parcels.items[i], &err))
             log_warning("an unused file stays behind: %s", err.message);
     for (size_t i = 0; i < run->spent_chunks.count; i++)
-        run->target->stage_discard(run->ends.target, run->spent_chunks.items[i]);
+        run->target->stage_discard(run->tenure->end.target, run->spent_chunks.items[i]);
     text_list_clear(&run->spent_parcels);
     text_list_clear(&run->spent_chunks);
 }
 
+void checkpoint_report(const struct run *run)
+{
+    heartbeat_report(run->engine->heartbeat, run->feed->connection, checkpoint_lag(run), checkpoint_waiting_on(run));
+}
+
 static bool is_finished(const struct run *run, const char *position)
 {
-    const struct engine *engine = run->engine;
-    if (latch_is_set(&engine->stop))
+    const char *once_position = run->feed->once_position;
+    if (latch_is_set(&run->engine->stop))
         return true;
-    if (run->reader && !(engine->once_position && run->source->covers(position, engine->once_position)))
+    if (run->reader && (run->unsettled || !once_position || !run->source->covers(position, once_position)))
         return false;
     for (size_t i = 0; i < run->tables.count; i++)
-        if (table_awaits_copy(run->tables.items[i]))
+        if (table_awaits_copy(run->tables.items[i]) || run->tables.items[i]->expecting)
             return false;
     return true;
 }
 
-static bool commit(struct run *run, const char *position, bool may_finish, struct error *err)
+static bool others_are_done(const struct run *run)
 {
-    ARRAY(struct publish) publishes = {0};
-    ARRAY(const char *) copied = {0};
+    for (size_t i = 0; i < run->task->connection_count; i++)
+        if (&run->engine->feeds[i] != run->feed && !run->engine->feeds[i].done)
+            return false;
+    return true;
+}
+
+struct commit {
+    ARRAY(struct publish) publishes;
+    ARRAY(const char *) copied;
+};
+
+/* From here to the commit, memory is ahead of the target. */
+static void advance_tables(struct run *run, struct commit *commit)
+{
     for (size_t i = 0; i < run->tables.count; i++) {
         struct table *table = run->tables.items[i];
-        if (table->phase == PHASE_REPLAYED)
-            ARRAY_PUSH(copied, table->name);
+        struct placement *placement = &table->record->placement;
+        if (table->phase == PHASE_REPLAYED) {
+            ARRAY_PUSH(commit->copied, table->name);
+            copy_finish(run, table);
+        }
+        if (table->phase == PHASE_LIVE && placement->shape != table->member->current) {
+            member_publish(table->member);
+            shape_assign(&placement->shape, table->member->current);
+            table->record_changed = true;
+        }
+        if (table->departure)
+            departures_record(run, table);
+        if (table->rows_changed)
+            table->outlet->changed = true;
+    }
+}
+
+static bool gather_outlets(struct run *run, const char *position, struct commit *commit, struct error *err)
+{
+    for (size_t i = 0; i < run->outlets.count; i++) {
+        struct outlet *outlet = run->outlets.items[i];
+        if (!outlet->changed)
+            continue;
+        if (!outlet_align(run, outlet, err))
+            return error_wrap(err, "%s.%s", outlet->destination->space, outlet->destination->name);
+        ARRAY_PUSH(commit->publishes, (struct publish){outlet->destination->table, outlet->writer,
+                                                       outlet_next_mark(run, outlet, position), outlet->drops});
+        outlet->destination->published_ms = clock_steady_ms();
+        outlet->changed = false;
+    }
+    return true;
+}
+
+static void record_tables(struct run *run, const char *position)
+{
+    for (size_t i = 0; i < run->tables.count; i++) {
+        struct table *table = run->tables.items[i];
         if (table->rows_changed) {
-            ARRAY_PUSH(publishes, (struct publish){table->target, table_mark(table, position)});
-            table_record_publication(run, table, position);
+            table->record->placement.commit = table->outlet->destination->commits;
+            text_replace(&table->record->position, position);
+            record_put_position(&run->changes, table->record);
         }
         if (table->record_changed)
             record_put_table(&run->changes, table->record);
-        table->record_changed = false;
+        table->record_changed = table->rows_changed = false;
     }
+}
+
+static bool store(struct run *run, const char *position, bool finished, const struct commit *commit, struct error *err)
+{
+    struct connection_record *connection = run->connection;
+    text_replace(&connection->position, position);
+    text_replace(&connection->waiting_on, checkpoint_waiting_on(run));
+    connection->lag = checkpoint_lag(run);
+    record_put_connection(&run->changes, connection);
+    run->tenure->end.record.header.running = !finished || !others_are_done(run);
+    return tenure_commit(run->tenure, run->feed, commit->publishes.items, commit->publishes.count, &run->changes, err);
+}
+
+static bool commit(struct run *run, const char *position, bool may_finish, struct error *err)
+{
+    struct commit commit = {0};
+    advance_tables(run, &commit);
+    bool ok = gather_outlets(run, position, &commit, err) || tenure_fail(run->tenure, run->feed, err);
+    record_tables(run, position);
     run->uncommitted_since_us = 0;
     bool finished = may_finish && is_finished(run, position);
-    bool needed = !may_finish || finished || run->changes.entries.count || run->spent_parcels.count ||
-                  !text_equal(position, run->header->position);
-    bool ok = true;
-    if (needed) {
-        text_replace(&run->header->position, position);
-        run->header->running = !finished;
-        run->header->lag = checkpoint_lag(run);
-        run->header->heartbeat_us = clock_wall_us();
-        text_replace(&run->header->waiting_on, checkpoint_waiting_on(run));
-        record_put_header(&run->changes, run->header);
-        ok =
-            run->target->commit(run->ends.target, publishes.items, publishes.count, record_entries(&run->changes), err);
-        record_changes_clear(&run->changes);
-    }
+    bool needed = !may_finish || finished || run->changes.entries.count || commit.publishes.count ||
+                  run->spent_parcels.count || !text_equal(position, run->connection->position);
+    ok = ok && (!needed || store(run, position, finished, &commit, err));
     run->committed_ms = clock_steady_ms();
-    heartbeat_report(run->engine->heartbeat, checkpoint_lag(run), checkpoint_waiting_on(run));
-    if (ok && copied.count)
+    checkpoint_report(run);
+    if (ok && commit.copied.count)
         fault_point("copy.published");
-    for (size_t i = 0; ok && i < copied.count; i++)
-        log_info("%s is copied", copied.items[i]);
-    for (size_t i = 0; i < publishes.count; i++)
-        free((char *)publishes.items[i].mark);
-    free(publishes.items);
-    free(copied.items);
+    for (size_t i = 0; ok && i < commit.copied.count; i++)
+        log_info("%s is copied", commit.copied.items[i]);
+    if (ok)
+        departures_complete(run);
+    for (size_t i = 0; i < commit.publishes.count; i++)
+        free((char *)commit.publishes.items[i].mark);
+    free(commit.publishes.items);
+    free(commit.copied.items);
     run->done = ok && finished;
     return ok;
 }
 
 bool checkpoint_start(struct run *run, struct error *err)
 {
-    return commit(run, run->header->position, false, err);
+    return rows_flush_all(run, err) && commit(run, run->connection->position, false, err);
+}
+
+static bool retry_rejects(struct run *run, struct error *err)
+{
+    for (size_t i = 0; i < run->tables.count; i++) {
+        struct table *table = run->tables.items[i];
+        bool asked = table->retries_rejects && table->phase == PHASE_LIVE && !table->departure;
+        table->retries_rejects = false;
+        if (asked && !rejects_retry(run, table, err) && !table_absorb(run, table, err))
+            return false;
+    }
+    return true;
 }
 
 /* A copy shows rows as they were at many moments. Replay makes them one state only once the stream is past them all. */
@@ -134,7 +214,7 @@ static bool replay_ready_copies(struct run *run, const char *position, struct er
         bool passed =
             run->reader ? table->wait_for && run->source->covers(position, table->wait_for) : run_busy_copies(run) == 0;
         if (passed && table->phase != PHASE_READ)
-            rows_settle(table);
+            orphans_settle(table);
         else if (passed && !rows_replay(run, table, err) && !table_absorb(run, table, err))
             return false;
         if (!rows_keep_within_budget(run, err))
@@ -158,11 +238,17 @@ static const char *awaited_position(const struct run *run)
 }
 
 /* A row that keeps changing its key can need a new fetch in every round. The other tables must not wait for that. */
-static void drop_unsettled_tables(struct run *run)
+static bool drop_unsettled_tables(struct run *run, struct error *err)
 {
-    for (size_t i = 0; i < run->tables.count; i++)
-        if (run->tables.items[i]->wait_for && run->tables.items[i]->phase >= PHASE_REPLAYED)
-            table_copy_again(run, run->tables.items[i], "its rows change keys faster than they can be read again");
+    for (size_t i = 0; i < run->tables.count; i++) {
+        struct table *table = run->tables.items[i];
+        if (!table->wait_for || table->phase < PHASE_REPLAYED)
+            continue;
+        error_format(err, ERROR_STALE, "its rows change keys faster than they can be read again");
+        if (!table_absorb(run, table, err))
+            return false;
+    }
+    return true;
 }
 
 static bool store_held_changes(struct run *run, struct error *err)
@@ -184,20 +270,20 @@ bool checkpoint_at(struct run *run, const struct event *boundary, struct error *
         return false;
     if (boundary) {
         run->stream_behind_us = boundary->behind_us;
-        heartbeat_expect_wait(run->engine->heartbeat, "source");
+        run_expect_wait(run, "source");
         if ((boundary->altering.count &&
-             !run->source->await_visible(run->ends.source, boundary->altering.items, boundary->altering.count, err)) ||
+             !ASK_SOURCE(run, await_visible, boundary->altering.items, boundary->altering.count, err)) ||
             !survey_tables(run, err))
             return false;
     }
-    heartbeat_expect_wait(run->engine->heartbeat, "target");
-    tables_record_chunks(run, position);
-    if (!replay_ready_copies(run, position, err) || !rows_flush_all(run, err))
+    run_expect_wait(run, "target");
+    copies_record_chunks(run, position);
+    if (!replay_ready_copies(run, position, err) || !retry_rejects(run, err) || !rows_flush_all(run, err))
         return false;
     fault_point("checkpoint.flushed");
 
-    if (run->deferrals >= MOST_DEFERRALS)
-        drop_unsettled_tables(run);
+    if (run->deferrals >= MOST_DEFERRALS && !drop_unsettled_tables(run, err))
+        return false;
     const char *awaited = awaited_position(run);
     run->deferrals =
         awaited ? run->deferrals + run->source->covers(position, run->awaited ? run->awaited : position) : 0;
@@ -206,7 +292,7 @@ bool checkpoint_at(struct run *run, const struct event *boundary, struct error *
         reader_cut(run->reader, awaited);
         return true;
     }
-    if (!store_held_changes(run, err) || !commit(run, position, true, err))
+    if (!departures_settle_renames(run, err) || !store_held_changes(run, err) || !commit(run, position, true, err))
         return false;
     fault_point("checkpoint.committed");
     if (run->reader)
@@ -215,6 +301,6 @@ bool checkpoint_at(struct run *run, const struct event *boundary, struct error *
     if (!upkeep_tables(run, err))
         return false;
     delete_spent(run);
-    run->engine->failures = 0;
+    run->engine->failures = run->feed->failures = 0;
     return true;
 }

@@ -11,3 +11,5 @@ bool checkpoint_start(struct run *run, struct error *err);
 /* What `status` and the progress line report. */
 struct lag checkpoint_lag(const struct run *run);
 const char *checkpoint_waiting_on(const struct run *run);
+/* Passes both to the heartbeat. */
+void checkpoint_report(const struct run *run);

@@ -1,65 +1,94 @@
 #include "engine/compact.h"
 
 #include "base/log.h"
+#include "engine/plan.h"
 #include "engine/requests.h"
 #include "engine/status.h"
 
 #define OWNER_POLL_MS 200
 
-static bool tidy_table(const struct ends *ends, const struct schema *schema, enum tidiness wanted, struct error *err)
+static bool tidy_table(struct target_end *end, struct destination *destination, enum tidiness wanted, struct error *err)
 {
-    const struct target_driver *driver = ends->task->target;
-    struct target_table *table;
-    char *mark;
-    if (!driver->attach(ends->target, schema->space, schema->name, schema, &table, &mark, err))
-        return false;
+    const struct target_driver *driver = end->task->target;
+    struct target_table *table = NULL;
+    char *mark = NULL;
+    bool ok = true;
+    if (destination_lead(destination)) {
+        struct table_plan plan = destination_plan(destination);
+        ok = driver->attach(end->target, &plan, &table, &mark, err);
+    }
     bool changed = false;
-    bool ok =
-        !mark || (driver->tidy(table, wanted, INT64_MAX, &changed, err) &&
-                  (!changed || driver->commit(ends->target, &(struct publish){table}, 1, (struct entry_list){0}, err)));
-    if (!mark)
-        log_warning("%s.%s is left as it is, since it must be copied first", schema->space, schema->name);
-    driver->detach(table);
+    if (ok && mark)
+        ok = driver->tidy(table, wanted, INT64_MAX, &changed, err) &&
+             (!changed || driver->commit(end->target, &(struct publish){table}, 1, (struct entry_list){0}, err));
+    else if (ok)
+        log_warning("%s.%s is left as it is, since it must be copied first", destination->space, destination->name);
+    if (table)
+        driver->detach(table);
     free(mark);
-    return ok || error_wrap(err, "%s.%s", schema->space, schema->name);
+    return ok || error_wrap(err, "%s.%s", destination->space, destination->name);
+}
+
+/* Columns that only an unfinished copy has stay out of it. */
+static bool tidy_tables(struct target_end *end, const table_record_list *tables, enum tidiness wanted,
+                        struct error *err)
+{
+    struct destinations set = {end->task->target, end->target};
+    struct map done = {0};
+    plan_join_all(&set, &end->record);
+    bool ok = true;
+    for (size_t i = 0; ok && i < tables->count; i++) {
+        const struct placement *placement = &tables->items[i]->placement;
+        struct destination *destination =
+            placement->name ? destinations_find(&set, placement->space, placement->name) : NULL;
+        if (!destination || map_put(&done, MAP_KEY(destination), destination))
+            continue;
+        for (size_t k = 0; k < destination->members.count; k++)
+            member_set_current(destination->members.items[k], NULL, false);
+        ok = tidy_table(end, destination, wanted, err);
+    }
+    map_free(&done);
+    destinations_free(&set);
+    return ok;
 }
 
 /* Ends early if the owner does. */
-static bool await_owner(struct ends *ends, const char *request, bool *obeyed, struct error *err)
+static bool await_owner(struct target_end *end, const text_list *requests, bool *obeyed, struct error *err)
 {
+    const struct target_driver *driver = end->task->target;
     struct buffer content = {0};
+    size_t done = 0;
     bool ok = true;
-    for (*obeyed = false; ok && !*obeyed && status_is_running(&ends->record.header); content.size = 0) {
-        latch_wait(NULL, OWNER_POLL_MS);
-        *obeyed = !ends->task->target->parcel_get(ends->target, request, &content, err);
-        ok = *obeyed ? err->kind == ERROR_NOT_FOUND
-                     : heartbeat_read(ends->task->target, ends->target, &ends->record.header, err);
+    for (; ok && done < requests->count && status_is_running(&end->record.header); content.size = 0) {
+        bool waits = driver->parcel_get(end->target, requests->items[done], &content, err);
+        done += !waits;
+        latch_wait(NULL, waits ? OWNER_POLL_MS : 0);
+        ok = waits ? heartbeat_read(driver, end->target, &end->record, err) : err->kind == ERROR_NOT_FOUND;
     }
     buffer_free(&content);
-    return ok && (*obeyed ||
-                  (ends->task->target->parcel_remove(ends->target, request, err) && ends_reload_record(ends, err)));
+    *obeyed = done == requests->count;
+    for (; ok && done < requests->count; done++)
+        ok = driver->parcel_remove(end->target, requests->items[done], err);
+    return ok && (*obeyed || target_end_reload(end, err));
 }
 
-static bool compact_task(struct ends *ends, const text_list *only, enum tidiness wanted, struct error *err)
+static bool compact_task(struct target_end *end, const text_list *only, enum tidiness wanted, struct error *err)
 {
     table_record_list tables = {0};
-    char *request = NULL;
     bool obeyed = false;
     bool ok = true;
-    while (ok && !obeyed && status_is_running(&ends->record.header)) {
+    while (ok && !obeyed && status_is_running(&end->record.header)) {
+        text_list requests = {0};
         tables.count = 0;
-        free(request);
-        request = NULL;
-        ok = record_find_tables(&ends->record, only, &tables, err) &&
-             request_leave(ends, wanted == TIDY_PURGE ? REQUEST_PURGE : REQUEST_COMPACT, &tables, &request, err) &&
-             await_owner(ends, request, &obeyed, err);
+        ok = naming_find_tables(&end->record, only, &tables, err) &&
+             requests_leave(end, wanted == TIDY_PURGE ? REQUEST_PURGE : REQUEST_COMPACT, &tables, &requests, err) &&
+             await_owner(end, &requests, &obeyed, err);
+        text_list_clear(&requests);
     }
     tables.count = 0;
-    ok = ok && (obeyed || record_find_tables(&ends->record, only, &tables, err));
-    for (size_t i = 0; ok && i < tables.count; i++)
-        ok = tidy_table(ends, tables.items[i]->schema, wanted, err);
+    ok = ok &&
+         (obeyed || (naming_find_tables(&end->record, only, &tables, err) && tidy_tables(end, &tables, wanted, err)));
     free(tables.items);
-    free(request);
     return ok || ((err->kind == ERROR_CONFLICT || err->kind == ERROR_FENCED) &&
                   error_set(err, ERROR_FAILED, "%s. Nothing is lost; run the command again", err->message));
 }
@@ -69,11 +98,11 @@ bool compact_tasks(const struct task *task, const text_list *only, enum tidiness
     text_list names = {0};
     bool ok = status_list_tasks(task, &names, err);
     for (size_t i = 0; ok && task->target->tidy && i < names.count; i++) {
-        struct ends ends;
-        ends_init(&ends, task, names.items[i]);
-        ok = ends_open_target(&ends, err) && (ends.record.exists || status_no_such_task(task, names.items[i], err)) &&
-             compact_task(&ends, only, wanted, err);
-        ends_close(&ends);
+        struct target_end end;
+        target_end_init(&end, task, names.items[i]);
+        ok = target_end_open(&end, err) && (end.record.exists || status_no_such_task(task, names.items[i], err)) &&
+             compact_task(&end, only, wanted, err);
+        target_end_close(&end);
     }
     text_list_clear(&names);
     return ok;

@@ -3,15 +3,17 @@
 #include "base/clock.h"
 #include "base/fault.h"
 #include "base/parallel.h"
-#include "engine/bad_rows.h"
+#include "engine/rejects.h"
 
 #define IDLE_SESSION_MS 2000
 #define HELD_UP_AFTER_MS 1000
+#define CANCEL_POLL_MS 50
 
 struct job {
     uint64_t tag;
     const struct schema *table;
     struct target_table *target; /* NULL for a job that only prepares */
+    struct mapping *mapping;
     bool in_snapshot;
     atomic_int_least64_t rows;
     atomic_int_least64_t waiting_since_ms;
@@ -38,13 +40,14 @@ struct copier {
     const struct source_config *config;
     const char *snapshot;
     struct inbox *inbox;
+    struct copy_limits *limits;
     struct worker *workers;
     unsigned worker_count;
+    unsigned reading; /* under the lock of `limits` */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct job *first, **tail; /* jobs that have work to hand out, or will have once planned */
-    int64_t paced_until_us;
     bool closing;
 };
 
@@ -99,18 +102,62 @@ static void keep_pace(struct worker *worker, uint32_t rows)
     if (!copier->task->copy_rate)
         return;
     int64_t now_us = clock_steady_ms() * 1000;
-    pthread_mutex_lock(&copier->lock);
-    copier->paced_until_us = MAX(copier->paced_until_us, now_us) + (int64_t)rows * 1000000 / copier->task->copy_rate;
-    int64_t pause_us = copier->paced_until_us - now_us;
-    pthread_mutex_unlock(&copier->lock);
+    struct copy_limits *limits = copier->limits;
+    pthread_mutex_lock(&limits->lock);
+    limits->paced_until_us = MAX(limits->paced_until_us, now_us) + (int64_t)rows * 1000000 / copier->task->copy_rate;
+    int64_t pause_us = limits->paced_until_us - now_us;
+    pthread_mutex_unlock(&limits->lock);
     latch_wait(&worker->cancel, pause_us / 1000);
+}
+
+/* A worker whose source has gone silent holds its turn, so one of each connection never waits. */
+static void take_turn(struct worker *worker)
+{
+    struct copier *copier = worker->copier;
+    struct copy_limits *limits = copier->limits;
+    pthread_mutex_lock(&limits->lock);
+    while (copier->reading && limits->reading >= copier->task->copy_connections && !latch_is_set(&worker->cancel))
+        condition_wait(&limits->changed, &limits->lock, CANCEL_POLL_MS);
+    limits->reading++;
+    copier->reading++;
+    pthread_mutex_unlock(&limits->lock);
+}
+
+static void end_turn(struct copier *copier)
+{
+    pthread_mutex_lock(&copier->limits->lock);
+    copier->limits->reading--;
+    copier->reading--;
+    pthread_cond_broadcast(&copier->limits->changed);
+    pthread_mutex_unlock(&copier->limits->lock);
+}
+
+static bool pass_on_rejects(const struct chunk_sink *sink, const struct batch *batch, const struct mapped *mapped,
+                            struct error *err)
+{
+    struct copier *copier = sink->worker->copier;
+    struct batch *rejects;
+    if (!rejects_describe(copier->task, sink->job->mapping, batch, mapped->rejects.items, mapped->rejects.count,
+                          &rejects, err))
+        return false;
+    struct message *message = message_create(MESSAGE_REJECTED, sink->job->tag);
+    message->event.batch = rejects;
+    inbox_post(copier->inbox, message);
+    while (!inbox_await_room(copier->inbox, CANCEL_POLL_MS) && !latch_is_set(&sink->worker->cancel))
+        continue;
+    return true;
 }
 
 static bool stage_rows(void *self, const struct batch *batch, struct error *err)
 {
     struct chunk_sink *sink = self;
     const struct task *task = sink->worker->copier->task;
-    if (!refuse_bad_rows(task, batch, err) || !task->target->stage_write(sink->stage, batch, err))
+    struct mapped mapped;
+    mapping_apply(sink->job->mapping, batch, OPERATION_ALL, &mapped);
+    bool ok = (!mapped.rejects.count || pass_on_rejects(sink, batch, &mapped, err)) &&
+              task->target->stage_write(sink->stage, &mapped.rows, err);
+    mapped_free(&mapped);
+    if (!ok)
         return false;
     sink->stand_ins += batch->stand_ins;
     sink->job->rows += batch->rows;
@@ -119,7 +166,7 @@ static bool stage_rows(void *self, const struct batch *batch, struct error *err)
     return !latch_is_set(&sink->worker->cancel) || error_set(err, ERROR_CANCELLED, "the copy was cancelled");
 }
 
-static bool read_chunk(struct worker *worker, struct job *job, size_t index, struct error *err)
+static bool stage_chunk(struct worker *worker, struct job *job, size_t index, struct error *err)
 {
     struct copier *copier = worker->copier;
     const struct task *task = copier->task;
@@ -140,6 +187,14 @@ static bool read_chunk(struct worker *worker, struct job *job, size_t index, str
     message->stand_ins = sink.stand_ins;
     inbox_post(copier->inbox, message);
     return true;
+}
+
+static bool read_chunk(struct worker *worker, struct job *job, size_t index, struct error *err)
+{
+    take_turn(worker);
+    bool ok = stage_chunk(worker, job, index, err);
+    end_turn(worker->copier);
+    return ok;
 }
 
 /* ---- Preparing and planning ---- */
@@ -287,13 +342,14 @@ static void *run_worker(void *self)
 }
 
 bool copier_create(const struct task *task, const struct source_config *config, const char *snapshot,
-                   struct inbox *inbox, struct copier **created, struct error *err)
+                   struct inbox *inbox, struct copy_limits *limits, struct copier **created, struct error *err)
 {
     struct copier *copier = *created = memory_alloc(sizeof *copier);
     *copier = (struct copier){.task = task,
                               .config = config,
                               .snapshot = snapshot,
                               .inbox = inbox,
+                              .limits = limits,
                               .workers = memory_zeroed(task->copy_connections, sizeof *copier->workers),
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .changed = PTHREAD_COND_INITIALIZER,
@@ -328,11 +384,15 @@ void copier_destroy(struct copier *copier)
 }
 
 struct job *copier_copy(struct copier *copier, uint64_t tag, const struct schema *table, struct target_table *target,
-                        bool in_snapshot, const struct copy_record *resumed)
+                        struct mapping *mapping, bool in_snapshot, const struct copy_record *resumed)
 {
     struct job *job = memory_alloc(sizeof *job);
-    *job = (struct job){
-        .tag = tag, .table = schema_retain(table), .target = target, .in_snapshot = in_snapshot, .queued = true};
+    *job = (struct job){.tag = tag,
+                        .table = schema_retain(table),
+                        .target = target,
+                        .mapping = mapping,
+                        .in_snapshot = in_snapshot,
+                        .queued = true};
     job->begun = job->planned = resumed != NULL;
     for (size_t i = 0; resumed && i < resumed->chunks.count; i++)
         ARRAY_PUSH(job->chunks, resumed->chunks.items[i].token ? NULL : text_copy(resumed->chunks.items[i].range));
@@ -347,7 +407,7 @@ struct job *copier_copy(struct copier *copier, uint64_t tag, const struct schema
 
 struct job *copier_prepare(struct copier *copier, uint64_t tag, const struct schema *table)
 {
-    return copier_copy(copier, tag, table, NULL, false, NULL);
+    return copier_copy(copier, tag, table, NULL, NULL, false, NULL);
 }
 
 void copier_end(struct copier *copier, struct job *job)
@@ -364,6 +424,7 @@ void copier_end(struct copier *copier, struct job *job)
     pthread_mutex_unlock(&copier->lock);
 
     schema_release(job->table);
+    mapping_destroy(job->mapping);
     text_list_clear(&job->chunks);
     free(job->snapshot);
     free(job);

@@ -5,55 +5,88 @@
 
 #define WRITER_MEMORY_LIMIT (32 * MIB)
 
-void ends_init(struct ends *ends, const struct task *task, const char *name)
+void target_end_init(struct target_end *end, const struct task *task, const char *name)
 {
     /* A writer also sorts its keys, in twice this; so all of them together take three eighths of the budget. */
     size_t writer_memory = task->memory / 8 / MAX(task->copy_connections, task->threads);
-    *ends = (struct ends){
-        .task = task,
-        .target_config = {task->options, name, task->threads, MIN(MAX(writer_memory, MIB), WRITER_MEMORY_LIMIT),
-                          task->read != READ_FULL},
-        .source_config = {name, task->options, task->read != READ_FULL, task->copy_connections},
-    };
+    *end = (struct target_end){task,
+                               {task->options, name, task->threads, MIN(MAX(writer_memory, MIB), WRITER_MEMORY_LIMIT),
+                                task->read != READ_FULL}};
 }
 
-bool ends_reload_record(struct ends *ends, struct error *err)
+bool target_end_reload(struct target_end *end, struct error *err)
 {
-    record_free(&ends->record);
-    return record_load(ends->task->target, ends->target, &ends->record, err) &&
-           (!ends->record.header.running ||
-            heartbeat_read(ends->task->target, ends->target, &ends->record.header, err));
+    record_free(&end->record);
+    return record_load(end->task->target, end->target, NULL, &end->record, err) &&
+           (!end->record.header.running || heartbeat_read(end->task->target, end->target, &end->record, err));
 }
 
-bool ends_open_target(struct ends *ends, struct error *err)
+bool target_end_open(struct target_end *end, struct error *err)
 {
-    return ends->task->target->open(&ends->target_config, &ends->target, err) &&
-           (!ends->target_config.task || ends_reload_record(ends, err));
+    return end->task->target->open(&end->config, &end->target, err) &&
+           (!end->config.task || target_end_reload(end, err));
 }
 
-bool ends_open_source(struct ends *ends, const struct latch *cancel, struct error *err)
+void target_end_close(struct target_end *end)
 {
-    const struct source_driver *driver = ends->task->source;
-    return driver->open(&ends->source_config, cancel, &ends->source, err) &&
-           driver->identify(ends->source, &ends->identity, err);
+    if (end->target)
+        end->task->target->close(end->target);
+    record_free(&end->record);
 }
 
-bool ends_match(const struct ends *ends, struct error *err)
+static void put_header(struct target_end *end, struct record_changes *changes)
 {
-    return !ends->record.exists || text_equal(ends->record.header.source_identity, ends->identity) ||
+    end->record.header.heartbeat_us = clock_wall_us();
+    record_put_header(changes, &end->record.header);
+}
+
+bool target_end_claim(struct target_end *end, const struct owner *owner, struct record_changes *changes,
+                      struct error *err)
+{
+    end->record.header.owner = *owner;
+    put_header(end, changes);
+    bool ok = end->task->target->claim(end->target, record_entries(changes), err);
+    record_changes_clear(changes);
+    return ok;
+}
+
+bool target_end_commit(struct target_end *end, const struct publish *tables, size_t count,
+                       struct record_changes *changes, struct error *err)
+{
+    put_header(end, changes);
+    bool ok = end->task->target->commit(end->target, tables, count, record_entries(changes), err);
+    record_changes_clear(changes);
+    return ok;
+}
+
+void source_end_init(struct source_end *end, const struct task *task, const struct connection *connection)
+{
+    *end = (struct source_end){
+        task, connection, {connection->name, connection->options, task->read != READ_FULL, task->copy_connections}};
+}
+
+bool source_end_open(struct source_end *end, const struct latch *cancel, struct error *err)
+{
+    const struct source_driver *driver = end->task->source;
+    return driver->open(&end->config, cancel, &end->source, err) && driver->identify(end->source, &end->identity, err);
+}
+
+bool source_end_match(const struct source_end *end, const struct connection_record *known, struct error *err)
+{
+    return !known || text_equal(known->identity, end->identity) ||
            error_set(err, ERROR_FAILED,
                      "the task %s in %s copies another database (last seen at %s), and %s is not it. Check the source "
                      "URL; to copy this database too, use another target or another --name",
-                     ends->task->name, ends->task->target_url, ends->record.header.source_url, ends->task->source_url);
+                     end->task->name, end->task->target_url, known->url, end->connection->url);
 }
 
-bool ends_list_tables(const struct ends *ends, schema_list *tables, struct error *err)
+bool source_end_list(const struct source_end *end, bool any_key, schema_list *tables, struct error *err)
 {
-    if (!ends->task->source->tables(ends->source, task_selector(ends->task), tables, err))
+    if (!end->task->source->tables(end->source, task_selector(end->task), tables, err))
         return false;
     size_t kept = 0;
     for (size_t i = 0; i < tables->count; i++) {
-        if (task_takes_key(ends->task, tables->items[i]->key_count > 0))
+        if (any_key || task_takes_key(end->task, tables->items[i]->key_count > 0))
             tables->items[kept++] = tables->items[i];
         else
             schema_release(tables->items[i]);
@@ -62,35 +95,15 @@ bool ends_list_tables(const struct ends *ends, schema_list *tables, struct error
     return true;
 }
 
-void ends_close(struct ends *ends)
+bool source_end_blame(const struct source_end *end, struct error *err)
 {
-    if (ends->source)
-        ends->task->source->close(ends->source);
-    if (ends->target)
-        ends->task->target->close(ends->target);
-    record_free(&ends->record);
-    free(ends->identity);
+    return end->task->connection_count > 1 && error_wrap(err, "connection %s", end->connection->label);
 }
 
-static bool store_header(struct ends *ends, bool claim, struct error *err)
+void source_end_close(struct source_end *end)
 {
-    const struct target_driver *driver = ends->task->target;
-    struct record_changes changes = {0};
-    ends->record.header.heartbeat_us = clock_wall_us();
-    record_put_header(&changes, &ends->record.header);
-    bool ok = claim ? driver->claim(ends->target, record_entries(&changes), err)
-                    : driver->commit(ends->target, NULL, 0, record_entries(&changes), err);
-    record_changes_clear(&changes);
-    return ok;
-}
-
-bool ends_claim(struct ends *ends, const struct owner *owner, struct error *err)
-{
-    ends->record.header.owner = *owner;
-    return store_header(ends, true, err);
-}
-
-bool ends_commit_header(struct ends *ends, struct error *err)
-{
-    return store_header(ends, false, err);
+    if (end->source)
+        end->task->source->close(end->source);
+    end->source = NULL;
+    text_replace(&end->identity, NULL);
 }

@@ -1,32 +1,46 @@
-/* A task's two ends, opened and checked against its record. Every command starts from this. */
+/* A task's ends, opened and checked against its record. Every command starts from these. */
 #pragma once
 
 #include "engine/record.h"
 #include "task/task.h"
 
 /* Must not move once opened. */
-struct ends {
+struct target_end {
     const struct task *task;
-    struct target_config target_config;
-    struct source_config source_config;
+    struct target_config config;
     struct target *target;
-    struct source *source;
     struct record record;
-    char *identity; /* of the source that is open */
 };
 
 /* Opens nothing yet. `name` is the task's, or another in the same target, and may be NULL. */
-void ends_init(struct ends *ends, const struct task *task, const char *name);
+void target_end_init(struct target_end *end, const struct task *task, const char *name);
 /* Also loads the record of a named task. */
-bool ends_open_target(struct ends *ends, struct error *err);
-bool ends_reload_record(struct ends *ends, struct error *err);
-bool ends_open_source(struct ends *ends, const struct latch *cancel, struct error *err);
-/* Fails if the record remembers another source. */
-bool ends_match(const struct ends *ends, struct error *err);
-/* The source's tables that the task selects. */
-bool ends_list_tables(const struct ends *ends, schema_list *tables, struct error *err);
-void ends_close(struct ends *ends);
+bool target_end_open(struct target_end *end, struct error *err);
+bool target_end_reload(struct target_end *end, struct error *err);
+void target_end_close(struct target_end *end);
 
-/* Store just the record's header, with a fresh heartbeat. */
-bool ends_claim(struct ends *ends, const struct owner *owner, struct error *err);
-bool ends_commit_header(struct ends *ends, struct error *err);
+/* Both store `changes`, which they clear, and the record's header with a fresh heartbeat. */
+bool target_end_claim(struct target_end *end, const struct owner *owner, struct record_changes *changes,
+                      struct error *err);
+bool target_end_commit(struct target_end *end, const struct publish *tables, size_t count,
+                       struct record_changes *changes, struct error *err);
+
+/* One connection. Must not move once opened. */
+struct source_end {
+    const struct task *task;
+    const struct connection *connection;
+    struct source_config config;
+    struct source *source; /* NULL while it is closed */
+    char *identity;
+};
+
+void source_end_init(struct source_end *end, const struct task *task, const struct connection *connection);
+bool source_end_open(struct source_end *end, const struct latch *cancel, struct error *err);
+/* Fails if the record, which may be NULL, remembers another source. */
+bool source_end_match(const struct source_end *end, const struct connection_record *known, struct error *err);
+/* The source's tables that the task selects; with `any_key`, whatever source.keys says. */
+bool source_end_list(const struct source_end *end, bool any_key, schema_list *tables, struct error *err);
+/* Names the connection in the error, if the task has several. Returns false. */
+bool source_end_blame(const struct source_end *end, struct error *err);
+/* It can be opened again. */
+void source_end_close(struct source_end *end);

@@ -20,7 +20,8 @@ struct progress {
 struct engine_options {
     bool once;      /* end when all that was committed at the start is in the target */
     bool take_over; /* do not wait for another owner to end */
-    /* Optional. Called a few times a second, on the thread that runs the engine. */
+    bool resync;    /* replace the tables whose rows an edit of the task has outdated */
+    /* Optional. Called a few times a second, by one thread at a time. */
     void (*show_progress)(void *self, const struct progress *progress);
     void *self;
 };

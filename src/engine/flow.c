@@ -3,6 +3,9 @@
 #include "base/clock.h"
 #include "engine/cascades.h"
 #include "engine/checkpoint.h"
+#include "engine/copies.h"
+#include "engine/ddl.h"
+#include "engine/departures.h"
 #include "engine/requests.h"
 #include "engine/rows.h"
 #include "engine/tables.h"
@@ -13,7 +16,7 @@
 #define LOCATED_CUT_MS 250
 
 struct timers {
-    int64_t progress_ms, tick_ms;
+    int64_t tick_ms;
     bool stopping;
 };
 
@@ -24,9 +27,13 @@ static bool take_for_table(struct run *run, struct table *table, struct message 
         return false;
     }
     if (message->kind != MESSAGE_EVENT)
-        return table_advance(run, table, message, err);
+        return copy_advance(run, table, message, err);
     if (message->event.kind == EVENT_STALE)
         return error_set(err, ERROR_STALE, "%s", message->event.text);
+    if (message->event.kind == EVENT_SCHEMA)
+        return ddl_take_schema(run, table, &message->event, err);
+    if (message->event.kind == EVENT_DROP)
+        return departures_take_drop(run, table, message->event.time_us, err);
     return rows_take(run, table, &message->event, err);
 }
 
@@ -42,7 +49,7 @@ static bool take(struct run *run, struct message *message, struct error *err)
     }
     struct table *table = table_of_tag(run, message->event.tag);
     if (!table && message->kind == MESSAGE_CHUNK)
-        run->target->stage_discard(run->ends.target, message->event.text);
+        run->target->stage_discard(run->tenure->end.target, message->event.text);
     return !table || ((take_for_table(run, table, message, err) || table_absorb(run, table, err)) &&
                       rows_keep_within_budget(run, err));
 }
@@ -51,11 +58,11 @@ static bool take(struct run *run, struct message *message, struct error *err)
 static bool locate_end(struct run *run, struct error *err)
 {
     char *position;
-    if (!run->source->locate(run->ends.source, &position, err))
+    if (!ASK_SOURCE(run, locate, &position, err))
         return false;
-    tables_note_read_by(run, position);
-    if (run->engine->options.once && !run->engine->once_position)
-        run->engine->once_position = text_copy(position);
+    copies_note_read_by(run, position);
+    if (run->engine->options.once && !run->feed->once_position)
+        run->feed->once_position = text_copy(position);
     reader_cut(run->reader, position);
     run->unlocated = false;
     free(position);
@@ -81,23 +88,33 @@ static bool ask_for_boundaries(struct run *run, int64_t now_ms, struct error *er
     return true;
 }
 
-static void show_progress(const struct run *run)
+typedef ARRAY(struct copy_progress) copy_list;
+
+static void add_progress(const struct run *run, struct progress *progress, copy_list *copies)
 {
-    ARRAY(struct copy_progress) copies = {0};
-    struct progress progress = {.changes = run->engine->changes,
-                                .behind_us = checkpoint_lag(run).task_us,
-                                .waiting_on = checkpoint_waiting_on(run)};
-    for (size_t i = 0; i < run->tables.count; i++) {
+    progress->behind_us = lag_worse_us(progress->behind_us, run ? checkpoint_lag(run).task_us : -1);
+    if (!progress->waiting_on)
+        progress->waiting_on = run ? checkpoint_waiting_on(run) : "source";
+    for (size_t i = 0; run && i < run->tables.count; i++) {
         const struct table *table = run->tables.items[i];
-        progress.tables += table->record->state != TABLE_REMOVED;
-        progress.blocked += table->record->state == TABLE_BLOCKED;
-        progress.copying += table_awaits_copy(table) && table->phase < PHASE_READ;
+        progress->tables += !table_is_out(table->record);
+        progress->blocked += table->record->state == TABLE_BLOCKED;
+        progress->copying += table_awaits_copy(table) && table->phase < PHASE_READ;
         if (table->phase == PHASE_READING && job_rows_read(table->job))
-            ARRAY_PUSH(copies, (struct copy_progress){table->name, job_rows_read(table->job), table->estimated_rows});
+            ARRAY_PUSH(*copies, (struct copy_progress){table->name, job_rows_read(table->job), table->estimated_rows});
     }
+}
+
+static void show_progress(const struct engine *engine)
+{
+    copy_list copies = {0};
+    struct progress progress = {.changes = engine->changes};
+    for (size_t i = 0; i < engine->task->connection_count; i++)
+        if (!engine->feeds[i].done)
+            add_progress(engine->feeds[i].run, &progress, &copies);
     progress.copies = copies.items;
     progress.copy_count = copies.count;
-    run->engine->options.show_progress(run->engine->options.self, &progress);
+    engine->options.show_progress(engine->options.self, &progress);
     free(copies.items);
 }
 
@@ -109,15 +126,16 @@ static bool keep_time(struct run *run, struct timers *timers, struct error *err)
         timers->stopping = true;
         run->cut_due_ms = now_ms;
     }
-    if (latch_is_set(&engine->abort))
+    if (latch_is_set(&run->feed->cancel))
         return error_set(err, ERROR_CANCELLED, "stopped before a last checkpoint");
-    if (now_ms >= timers->progress_ms) {
-        timers->progress_ms = now_ms + PROGRESS_MS;
-        show_progress(run);
+    if (now_ms >= run->tenure->progress_ms) {
+        run->tenure->progress_ms = now_ms + PROGRESS_MS;
+        if (engine->options.show_progress)
+            show_progress(engine);
     }
     if (now_ms >= timers->tick_ms) {
         timers->tick_ms = now_ms + TICK_MS;
-        heartbeat_report(engine->heartbeat, checkpoint_lag(run), checkpoint_waiting_on(run));
+        checkpoint_report(run);
         if (run->reader && !requests_obey(run, err))
             return false;
     }
@@ -128,7 +146,7 @@ bool run_flow(struct run *run, struct error *err)
 {
     struct engine *engine = run->engine;
     int64_t now_ms = clock_steady_ms();
-    struct timers timers = {engine->options.show_progress ? now_ms : INT64_MAX, now_ms + TICK_MS};
+    struct timers timers = {now_ms + TICK_MS};
     run->unlocated = run->unlocated || engine->options.once;
     /* Until a first boundary, nobody knows how far behind a resumed task is. */
     if (!engine->options.once)
@@ -136,8 +154,10 @@ bool run_flow(struct run *run, struct error *err)
 
     bool ok = true;
     while (ok && !run->done && (ok = keep_time(run, &timers, err)) && !run->done) {
-        int64_t next_ms = MIN(MIN(timers.progress_ms, timers.tick_ms), run->cut_due_ms);
-        struct message *message = inbox_take(&engine->inbox, MIN(next_ms - clock_steady_ms(), TICK_MS));
+        int64_t next_ms = MIN(MIN(run->tenure->progress_ms, timers.tick_ms), run->cut_due_ms);
+        run_leave(run);
+        struct message *message = inbox_take(&run->feed->inbox, MIN(next_ms - clock_steady_ms(), TICK_MS));
+        run_return(run, true);
         if (message) {
             ok = take(run, message, err);
             message_destroy(message);

@@ -14,12 +14,12 @@ struct report_state {
 };
 
 struct heartbeat {
-    struct ends ends;
+    struct target_end end;
     char *parcel;
     struct latch stop;
     pthread_t thread;
     pthread_mutex_t lock;
-    struct report_state state; /* under `lock` */
+    struct report_state *states; /* for each connection, under `lock` */
 };
 
 static char *parcel_of(const struct owner *owner)
@@ -27,60 +27,68 @@ static char *parcel_of(const struct owner *owner)
     return text_format(HEARTBEAT_FOLDER "/%s", owner->id.text);
 }
 
-void heartbeat_report(struct heartbeat *heartbeat, struct lag lag, const char *waiting_on)
+void heartbeat_report(struct heartbeat *heartbeat, const struct connection *connection, struct lag lag,
+                      const char *waiting_on)
 {
     pthread_mutex_lock(&heartbeat->lock);
-    heartbeat->state = (struct report_state){lag, waiting_on, "target", clock_wall_us()};
+    heartbeat->states[connection - heartbeat->end.task->connections] =
+        (struct report_state){lag, waiting_on, "target", clock_wall_us()};
     pthread_mutex_unlock(&heartbeat->lock);
 }
 
-void heartbeat_expect_wait(struct heartbeat *heartbeat, const char *waiting_on)
+void heartbeat_expect_wait(struct heartbeat *heartbeat, const struct connection *connection, const char *waiting_on)
 {
-    if (!heartbeat)
-        return;
     pthread_mutex_lock(&heartbeat->lock);
-    heartbeat->state.expected_wait = waiting_on;
+    heartbeat->states[connection - heartbeat->end.task->connections].expected_wait = waiting_on;
     pthread_mutex_unlock(&heartbeat->lock);
 }
 
-static char *beat_text(struct heartbeat *heartbeat)
+static json_t *state_json(struct report_state state, int64_t now_us)
 {
-    pthread_mutex_lock(&heartbeat->lock);
-    struct report_state state = heartbeat->state;
-    pthread_mutex_unlock(&heartbeat->lock);
-    int64_t now_us = clock_wall_us();
     if (now_us - state.at_us > REPORT_LATE_US) {
         state.lag.task_us = state.lag.task_us ? state.lag.task_us : state.at_us;
         state.lag.stream_us = state.lag.stream_us ? state.lag.stream_us : state.at_us;
         state.waiting_on = state.expected_wait;
     }
-    return json_take_text(json_pack("{sI sI sI ss*}", "at_us", (json_int_t)now_us, "task_us",
-                                    (json_int_t)state.lag.task_us, "stream_us", (json_int_t)state.lag.stream_us,
-                                    "waiting_on", state.waiting_on));
+    return json_pack("{sI sI ss*}", "task_us", (json_int_t)state.lag.task_us, "stream_us",
+                     (json_int_t)state.lag.stream_us, "waiting_on", state.waiting_on);
+}
+
+static char *beat_text(struct heartbeat *heartbeat)
+{
+    const struct task *task = heartbeat->end.task;
+    json_t *connections = json_object();
+    int64_t now_us = clock_wall_us();
+    pthread_mutex_lock(&heartbeat->lock);
+    for (size_t i = 0; i < task->connection_count; i++)
+        json_object_set_new(connections, task->connections[i].label, state_json(heartbeat->states[i], now_us));
+    pthread_mutex_unlock(&heartbeat->lock);
+    return json_take_text(json_pack("{sI so}", "at_us", (json_int_t)now_us, "connections", connections));
 }
 
 /* A target that cannot be written to fails the engine's own commits, which is where that is reported. */
 static void *beat(void *self)
 {
     struct heartbeat *heartbeat = self;
-    struct ends *ends = &heartbeat->ends;
-    const struct target_driver *driver = ends->task->target;
+    struct target_end *end = &heartbeat->end;
+    const struct target_driver *driver = end->task->target;
     struct error ignored;
     while (!latch_wait(&heartbeat->stop, BEAT_MS)) {
         char *text = beat_text(heartbeat);
-        if (ends->target || driver->open(&ends->target_config, &ends->target, &ignored))
-            driver->parcel_put(ends->target, heartbeat->parcel, bytes_of_text(text), &ignored);
+        if (end->target || driver->open(&end->config, &end->target, &ignored))
+            driver->parcel_put(end->target, heartbeat->parcel, bytes_of_text(text), &ignored);
         free(text);
     }
-    if (ends->target)
-        driver->parcel_remove(ends->target, heartbeat->parcel, &ignored);
+    if (end->target)
+        driver->parcel_remove(end->target, heartbeat->parcel, &ignored);
     return NULL;
 }
 
 static void heartbeat_free(struct heartbeat *heartbeat)
 {
     latch_close(&heartbeat->stop);
-    ends_close(&heartbeat->ends);
+    target_end_close(&heartbeat->end);
+    free(heartbeat->states);
     free(heartbeat->parcel);
     free(heartbeat);
 }
@@ -89,8 +97,10 @@ bool heartbeat_start(const struct task *task, const struct owner *owner, struct 
 {
     struct heartbeat *heartbeat = memory_alloc(sizeof *heartbeat);
     *heartbeat = (struct heartbeat){.parcel = parcel_of(owner), .lock = PTHREAD_MUTEX_INITIALIZER};
-    ends_init(&heartbeat->ends, task, task->name);
-    heartbeat_report(heartbeat, UNKNOWN_LAG, "source");
+    heartbeat->states = memory_zeroed(task->connection_count, sizeof *heartbeat->states);
+    target_end_init(&heartbeat->end, task, task->name);
+    for (size_t i = 0; i < task->connection_count; i++)
+        heartbeat_report(heartbeat, &task->connections[i], UNKNOWN_LAG, "source");
     if (!latch_open(&heartbeat->stop, err) || !thread_start(&heartbeat->thread, "heartbeat", beat, heartbeat, err)) {
         heartbeat_free(heartbeat);
         return false;
@@ -108,17 +118,23 @@ void heartbeat_stop(struct heartbeat *heartbeat)
     heartbeat_free(heartbeat);
 }
 
-bool heartbeat_read(const struct target_driver *driver, struct target *target, struct record_header *header,
-                    struct error *err)
+bool heartbeat_read(const struct target_driver *driver, struct target *target, struct record *record, struct error *err)
 {
+    struct record_header *header = &record->header;
     struct buffer content = {0};
     char *parcel = parcel_of(&header->owner);
     bool ok = driver->parcel_get(target, parcel, &content, err) || err->kind == ERROR_NOT_FOUND;
     json_t *json = json_loads(buffer_text(&content), 0, NULL);
     if (json_int_at(json, "at_us") > header->heartbeat_us) {
         header->heartbeat_us = json_int_at(json, "at_us");
-        header->lag = (struct lag){json_int_at(json, "task_us"), json_int_at(json, "stream_us")};
-        text_replace(&header->waiting_on, json_text_at(json, "waiting_on"));
+        for (size_t i = 0; i < record->connections.count; i++) {
+            struct connection_record *connection = record->connections.items[i];
+            const json_t *state = json_object_get(json_object_get(json, "connections"), connection->label);
+            if (!state)
+                continue;
+            connection->lag = (struct lag){json_int_at(state, "task_us"), json_int_at(state, "stream_us")};
+            text_replace(&connection->waiting_on, json_text_at(state, "waiting_on"));
+        }
     }
     json_decref(json);
     free(parcel);

@@ -30,13 +30,13 @@ bool held_add(struct run *run, struct table *table, const struct event *event, s
         buffer_u8(&table->held, ITEM_TRUNCATE);
         buffer_le64(&table->held, event->transaction);
     }
-    run->buffered += table->held.size - before;
+    run_count_buffered(run, before, table->held.size);
     return table->held.size < PARCEL_BYTES || held_store(run, table, err);
 }
 
 void held_clear(struct run *run, struct table *table)
 {
-    run->buffered -= table->held.size;
+    run_count_buffered(run, table->held.size, 0);
     buffer_free(&table->held);
 }
 
@@ -54,7 +54,7 @@ bool held_store(struct run *run, struct table *table, struct error *err)
 
     char *name = text_format(HELD_FOLDER "/%s", random_uuid().text);
     bool ok = ZSTD_isError(size) ? error_set(err, ERROR_FAILED, "packing held changes: %s", ZSTD_getErrorName(size))
-                                 : run->target->parcel_put(run->ends.target, name, bytes_of(packed, size), err);
+                                 : run->target->parcel_put(run->tenure->end.target, name, bytes_of(packed, size), err);
     free(packed);
     if (!ok) {
         free(name);
@@ -75,8 +75,8 @@ static bool damaged(struct error *err)
 static bool load_parcel(struct run *run, const char *name, struct buffer *items, struct error *err)
 {
     struct buffer packed = {0};
-    bool ok =
-        run->target->parcel_get(run->ends.target, name, &packed, err) || (err->kind == ERROR_NOT_FOUND && damaged(err));
+    bool ok = run->target->parcel_get(run->tenure->end.target, name, &packed, err) ||
+              (err->kind == ERROR_NOT_FOUND && damaged(err));
     if (ok) {
         size_t size = ZSTD_getFrameContentSize(packed.data, packed.size);
         items->size = 0;
@@ -95,7 +95,11 @@ static struct batch *rows_unseen(const struct run *run, const char *snapshot, st
     for (uint32_t first = 0, end = 0; first < batch->rows; first = end) {
         while (end < batch->rows && batch->transactions[end] == batch->transactions[first])
             end++;
-        if (!run->source->sees(snapshot, batch->transactions[first]))
+        bool seen = run->source->sees(snapshot, batch->transactions[first]);
+        for (const struct bad_cell *bad = batch->bad.items; !seen && bad < batch->bad.items + batch->bad.count; bad++)
+            if (bad->row >= first && bad->row < end)
+                batch_mark_bad(unseen, unseen->rows + bad->row - first, bad->column, "%s", bad->reason);
+        if (!seen)
             batch_append(unseen, batch, first, end - first);
     }
     batch_destroy(batch);
@@ -134,7 +138,7 @@ bool held_replay(struct run *run, struct table *table,
 {
     /* Taken out first, so that it cannot be moved into a parcel meanwhile. */
     struct buffer latest = table->held;
-    run->buffered -= latest.size;
+    run_count_buffered(run, latest.size, 0);
     table->held = (struct buffer){0};
 
     const text_list *parcels = &table->record->copy.parcels;

@@ -1,4 +1,4 @@
-/* The one queue into the engine's thread, from the stream's reader and the copy workers. */
+/* The one queue into a run's thread, from the stream's reader and the copy workers. */
 #pragma once
 
 #include <pthread.h>
@@ -11,6 +11,7 @@ enum message_kind {
     MESSAGE_PREPARED, /* `schema` is the table afresh, and `event.text` the position to follow it from */
     MESSAGE_PLANNED,  /* `plan`, and in `event.text` its snapshot if it has one */
     MESSAGE_CHUNK,    /* chunk `index` is sealed, with the token in `event.text` */
+    MESSAGE_REJECTED, /* `event.batch`, as rejects.h makes them, has rows that a chunk left out */
     MESSAGE_FAILED,   /* `error`, from the stream if the tag is 0 */
 };
 

@@ -8,6 +8,7 @@
 enum command_kind {
     COMMAND_FOLLOW,
     COMMAND_UNFOLLOW,
+    COMMAND_EXPECT,
     COMMAND_CUT,
     COMMAND_CONFIRM,
     COMMAND_STOP
@@ -15,9 +16,10 @@ enum command_kind {
 
 struct command {
     enum command_kind kind;
-    const struct schema *table;
-    char *position;
     uint64_t tag;
+    const struct schema *table, *now;
+    bool old_rows;
+    char *position;
 };
 
 typedef ARRAY(struct command) command_list;
@@ -37,39 +39,48 @@ struct reader {
     bool started;
 };
 
-static void send_command(struct reader *reader, enum command_kind kind, const struct schema *table,
-                         const char *position, uint64_t tag)
+static void send_command(struct reader *reader, struct command command, const char *position)
 {
+    command.table = command.table ? schema_retain(command.table) : NULL;
+    command.now = command.now ? schema_retain(command.now) : NULL;
+    command.position = text_copy(position);
     pthread_mutex_lock(&reader->lock);
-    ARRAY_PUSH(reader->commands, (struct command){kind, table ? schema_retain(table) : NULL, text_copy(position), tag});
+    ARRAY_PUSH(reader->commands, command);
     pthread_mutex_unlock(&reader->lock);
     latch_set(&reader->wake);
 }
 
-void reader_follow(struct reader *reader, const struct schema *table, const char *after, uint64_t tag)
+void reader_follow(struct reader *reader, const struct schema *table, const struct follow *how)
 {
-    send_command(reader, COMMAND_FOLLOW, table, after, tag);
+    send_command(reader, (struct command){COMMAND_FOLLOW, how->tag, table, .old_rows = how->old_rows}, how->after);
 }
 
-void reader_unfollow(struct reader *reader, const struct schema *table)
+void reader_unfollow(struct reader *reader, uint64_t tag)
 {
-    send_command(reader, COMMAND_UNFOLLOW, table, NULL, 0);
+    send_command(reader, (struct command){COMMAND_UNFOLLOW, tag}, NULL);
+}
+
+void reader_expect(struct reader *reader, uint64_t tag, const struct schema *known, const struct schema *now,
+                   const char *by)
+{
+    send_command(reader, (struct command){COMMAND_EXPECT, tag, known, now}, by);
 }
 
 void reader_cut(struct reader *reader, const char *at_least)
 {
-    send_command(reader, COMMAND_CUT, NULL, at_least, 0);
+    send_command(reader, (struct command){COMMAND_CUT}, at_least);
 }
 
 void reader_confirm(struct reader *reader, const char *durable)
 {
-    send_command(reader, COMMAND_CONFIRM, NULL, durable, 0);
+    send_command(reader, (struct command){COMMAND_CONFIRM}, durable);
 }
 
 static void free_commands(command_list *commands)
 {
     for (size_t i = 0; i < commands->count; i++) {
         schema_release(commands->items[i].table);
+        schema_release(commands->items[i].now);
         free(commands->items[i].position);
     }
     free(commands->items);
@@ -79,11 +90,15 @@ static bool obey(struct reader *reader, const struct command *command, struct er
 {
     switch (command->kind) {
     case COMMAND_FOLLOW:
-        reader->driver->follow(reader->stream, command->table, command->position, command->tag);
+        reader->driver->follow(reader->stream, command->table,
+                               &(struct follow){command->position, command->tag, command->old_rows});
         inbox_post(reader->inbox, message_create(MESSAGE_FOLLOWED, command->tag));
         break;
     case COMMAND_UNFOLLOW:
-        reader->driver->unfollow(reader->stream, command->table);
+        reader->driver->unfollow(reader->stream, command->tag);
+        break;
+    case COMMAND_EXPECT:
+        reader->driver->expect(reader->stream, command->tag, command->table, command->now, command->position);
         break;
     case COMMAND_CUT:
         reader->driver->cut(reader->stream, command->position);
@@ -165,7 +180,7 @@ void reader_destroy(struct reader *reader)
     if (!reader)
         return;
     if (reader->started) {
-        send_command(reader, COMMAND_STOP, NULL, NULL, 0);
+        send_command(reader, (struct command){COMMAND_STOP}, NULL);
         pthread_join(reader->thread, NULL);
     }
     if (reader->stream)

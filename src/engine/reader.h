@@ -1,6 +1,6 @@
 /*
  * The thread that reads the source's log into the inbox. It keeps the connection alive while the inbox is full, so a
- * slow target never costs the stream. The engine's thread makes all these calls; they take effect in order.
+ * slow target never costs the stream. Its run's thread makes all these calls; they take effect in order.
  */
 #pragma once
 
@@ -17,7 +17,9 @@ bool reader_start(struct reader *reader, struct error *err);
 void reader_destroy(struct reader *reader); /* takes NULL */
 
 /* MESSAGE_FOLLOWED answers it. */
-void reader_follow(struct reader *reader, const struct schema *table, const char *after, uint64_t tag);
-void reader_unfollow(struct reader *reader, const struct schema *table);
+void reader_follow(struct reader *reader, const struct schema *table, const struct follow *how);
+void reader_unfollow(struct reader *reader, uint64_t tag);
+void reader_expect(struct reader *reader, uint64_t tag, const struct schema *known, const struct schema *now,
+                   const char *by);
 void reader_cut(struct reader *reader, const char *at_least);
 void reader_confirm(struct reader *reader, const char *durable);

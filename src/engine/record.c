@@ -1,22 +1,120 @@
 #include "engine/record.h"
 
+#include "base/clock.h"
 #include "base/map.h"
 
 #define RECORD_VERSION 1
 #define HEADER_KEY "task"
-#define TABLE_KEY "table/%u"
+#define CONNECTION_PREFIX "connection/"
+#define TABLE_KEY "table/%s/%u"
 #define POSITION_KEY TABLE_KEY "/position"
 #define CHUNK_KEY TABLE_KEY "/chunk/%zu"
 #define PARCEL_KEY TABLE_KEY "/held/%zu"
+#define OF(table) (table)->connection, (table)->number
 
 static const char *const state_names[] = {
     [TABLE_COPYING] = "copying", [TABLE_STREAMING] = "streaming", [TABLE_STALE] = "stale",
     [TABLE_BLOCKED] = "blocked", [TABLE_REMOVED] = "removed",     [TABLE_COPIED] = "copied",
+    [TABLE_IGNORED] = "ignored",
 };
 
 const char *table_state_name(enum table_state state)
 {
     return state_names[state];
+}
+
+/* ---- In memory ---- */
+
+struct connection_record *record_find_connection(const struct record *record, const char *label)
+{
+    for (size_t i = 0; i < record->connections.count; i++)
+        if (text_equal(record->connections.items[i]->label, label))
+            return record->connections.items[i];
+    return NULL;
+}
+
+struct connection_record *record_connection(struct record *record, const char *label)
+{
+    struct connection_record *connection = record_find_connection(record, label);
+    if (!connection) {
+        connection = memory_alloc(sizeof *connection);
+        *connection = (struct connection_record){.label = text_copy(label), .lag = UNKNOWN_LAG};
+        ARRAY_PUSH(record->connections, connection);
+    }
+    return connection;
+}
+
+static struct table_record *add_blank_table(struct connection_record *connection)
+{
+    struct table_record *table = memory_zeroed(1, sizeof *table);
+    table->connection = connection->label;
+    table->number = (uint32_t)connection->tables.count;
+    ARRAY_PUSH(connection->tables, table);
+    return table;
+}
+
+struct table_record *record_add_table(struct connection_record *connection, const struct schema *schema)
+{
+    struct table_record *table = add_blank_table(connection);
+    table->space = text_copy(schema->space);
+    table->name = text_copy(schema->name);
+    table->rule_space = text_copy(schema->space);
+    table->rule_name = text_copy(schema->name);
+    table->schema = schema_retain(schema);
+    table->since_us = clock_wall_us();
+    return table;
+}
+
+static void free_texts(char *const *texts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        free(texts[i]);
+}
+
+void copy_record_clear(struct copy_record *copy)
+{
+    for (size_t i = 0; i < copy->chunks.count; i++) {
+        const struct chunk_record *chunk = &copy->chunks.items[i];
+        free_texts((char *[]){chunk->range, chunk->token, chunk->seen_by}, 3);
+    }
+    free(copy->chunks.items);
+    text_list_clear(&copy->parcels);
+    shape_release(copy->shape);
+    free(copy->id);
+    free(copy->after);
+    *copy = (struct copy_record){0};
+}
+
+void record_free_tables(struct connection_record *connection)
+{
+    while (connection->tables.count) {
+        struct table_record *table = connection->tables.items[--connection->tables.count];
+        char *texts[] = {table->space,       table->name,       table->rule_space, table->rule_name,
+                         table->first_space, table->first_name, table->reason,     table->position};
+        free_texts(texts, COUNT_OF(texts));
+        copy_record_clear(&table->copy);
+        placement_clear(&table->placement);
+        schema_release(table->schema);
+        json_decref(table->events);
+        free(table);
+    }
+}
+
+void record_free(struct record *record)
+{
+    for (size_t i = 0; i < record->connections.count; i++) {
+        struct connection_record *connection = record->connections.items[i];
+        char *texts[] = {connection->label,     connection->url,        connection->identity, connection->position,
+                         connection->selection, connection->waiting_on, connection->failure};
+        record_free_tables(connection);
+        free_texts(texts, COUNT_OF(texts));
+        free(connection->tables.items);
+        free(connection);
+    }
+    free(record->connections.items);
+    free(record->header.task_id);
+    free(record->header.failure);
+    *record = (struct record){0};
 }
 
 /* ---- Writing ---- */
@@ -38,13 +136,19 @@ static void put_json(struct record_changes *changes, const char *key, json_t *va
 void record_put_header(struct record_changes *changes, const struct record_header *header)
 {
     put_json(changes, HEADER_KEY,
-             json_pack("{si ss ss ss ss* sb sb so sb sI sI sI ss* ss*}", "version", RECORD_VERSION, "id",
-                       header->task_id, "source", header->source_url, "identity", header->source_identity, "position",
-                       header->position, "enlisted", header->enlisted, "retired", header->retired, "owner",
-                       owner_to_json(&header->owner), "running", header->running, "heartbeat_us",
-                       (json_int_t)header->heartbeat_us, "behind_us", (json_int_t)header->lag.task_us,
-                       "stream_behind_us", (json_int_t)header->lag.stream_us, "waiting_on", header->waiting_on,
-                       "failure", header->failure));
+             json_pack("{si ss sb so sb sI ss*}", "version", RECORD_VERSION, "id", header->task_id, "retired",
+                       header->retired, "owner", owner_to_json(&header->owner), "running", header->running,
+                       "heartbeat_us", (json_int_t)header->heartbeat_us, "failure", header->failure));
+}
+
+void record_put_connection(struct record_changes *changes, const struct connection_record *connection)
+{
+    put_json(changes, arena_format(&changes->arena, CONNECTION_PREFIX "%s", connection->label),
+             json_pack("{ss ss ss* ss* sb sb sI sI ss* ss*}", "source", connection->url, "identity",
+                       connection->identity, "position", connection->position, "selection", connection->selection,
+                       "enlisted", connection->enlisted, "removed", connection->removed, "behind_us",
+                       (json_int_t)connection->lag.task_us, "stream_behind_us", (json_int_t)connection->lag.stream_us,
+                       "waiting_on", connection->waiting_on, "failure", connection->failure));
 }
 
 static json_t *copy_to_json(const struct copy_record *copy)
@@ -54,40 +158,57 @@ static json_t *copy_to_json(const struct copy_record *copy)
     json_t *ranges = json_array();
     for (size_t i = 0; i < copy->chunks.count; i++)
         json_array_append_new(ranges, json_string(copy->chunks.items[i].range));
-    return json_pack("{ss ss* sb sb sI so}", "id", copy->id, "after", copy->after, "resumable", copy->resumable,
-                     "empty", copy->empty, "stand_ins", (json_int_t)copy->stand_ins, "chunks", ranges);
+    return json_pack("{ss ss* so* sb sb sI so}", "id", copy->id, "after", copy->after, "shape",
+                     shape_to_json(copy->shape), "resumable", copy->resumable, "empty", copy->empty, "stand_ins",
+                     (json_int_t)copy->stand_ins, "chunks", ranges);
+}
+
+static json_t *placement_to_json(const struct placement *placement)
+{
+    if (!placement->name)
+        return NULL;
+    return json_pack("{ss ss ss ss sb sI so*}", "space", placement->space, "name", placement->name, "source",
+                     placement->source, "form", placement->form, "merged", placement->merged, "ordinal",
+                     (json_int_t)placement->ordinal, "shape", shape_to_json(placement->shape));
 }
 
 void record_put_table(struct record_changes *changes, const struct table_record *table)
 {
-    put_json(changes, arena_format(&changes->arena, TABLE_KEY, table->number),
-             json_pack("{ss ss* sI sb sI sI so so*}", "state", table_state_name(table->state), "reason", table->reason,
-                       "since_us", (json_int_t)table->since_us, "partial", table->partial, "stand_ins",
-                       (json_int_t)table->stand_ins, "copies", (json_int_t)table->copies, "schema",
-                       schema_to_json(table->schema), "copy", copy_to_json(&table->copy)));
+    put_json(changes, arena_format(&changes->arena, TABLE_KEY, OF(table)),
+             json_pack("{ss ss ss ss ss* ss* ss ss* sI sb sb sb sI sI sI so so* sO* so*}", "space", table->space,
+                       "name", table->name, "rule_space", table->rule_space, "rule_name", table->rule_name,
+                       "first_space", table->first_space, "first_name", table->first_name, "state",
+                       table_state_name(table->state), "reason", table->reason, "since_us", (json_int_t)table->since_us,
+                       "partial", table->partial, "keeps_rows", table->keeps_rows, "dropped", table->dropped,
+                       "stand_ins", (json_int_t)table->stand_ins, "copies", (json_int_t)table->copies, "rejected",
+                       (json_int_t)table->rejected, "schema", schema_to_json(table->schema), "target",
+                       placement_to_json(&table->placement), "events", table->events, "copy",
+                       copy_to_json(&table->copy)));
 }
 
 void record_put_position(struct record_changes *changes, const struct table_record *table)
 {
-    put(changes, arena_format(&changes->arena, POSITION_KEY, table->number), table->position);
+    put_json(changes, arena_format(&changes->arena, POSITION_KEY, OF(table)),
+             json_pack("{ss* sI sI}", "position", table->position, "commit", (json_int_t)table->placement.commit,
+                       "sequence", (json_int_t)table->sequence));
 }
 
 void record_put_chunk(struct record_changes *changes, const struct table_record *table, size_t index)
 {
-    put(changes, arena_format(&changes->arena, CHUNK_KEY, table->number, index), table->copy.chunks.items[index].token);
+    put(changes, arena_format(&changes->arena, CHUNK_KEY, OF(table), index), table->copy.chunks.items[index].token);
 }
 
 void record_put_parcel(struct record_changes *changes, const struct table_record *table, size_t index)
 {
-    put(changes, arena_format(&changes->arena, PARCEL_KEY, table->number, index), table->copy.parcels.items[index]);
+    put(changes, arena_format(&changes->arena, PARCEL_KEY, OF(table), index), table->copy.parcels.items[index]);
 }
 
 void record_drop_copy(struct record_changes *changes, const struct table_record *table)
 {
     for (size_t i = 0; i < table->copy.chunks.count; i++)
-        put(changes, arena_format(&changes->arena, CHUNK_KEY, table->number, i), NULL);
+        put(changes, arena_format(&changes->arena, CHUNK_KEY, OF(table), i), NULL);
     for (size_t i = 0; i < table->copy.parcels.count; i++)
-        put(changes, arena_format(&changes->arena, PARCEL_KEY, table->number, i), NULL);
+        put(changes, arena_format(&changes->arena, PARCEL_KEY, OF(table), i), NULL);
 }
 
 void record_changes_clear(struct record_changes *changes)
@@ -115,75 +236,144 @@ static bool flag_at(const json_t *object, const char *key)
     return json_is_true(json_object_get(object, key));
 }
 
+static char *copy_at(const json_t *object, const char *key)
+{
+    return text_copy(json_text_at(object, key));
+}
+
+static bool parse(const char *text, json_t **json, struct error *err)
+{
+    return json_parse_stored(text, "the task's record", json, err);
+}
+
+static bool damaged(const char *part, struct error *err)
+{
+    return error_set(err, ERROR_FAILED, "the task's record is damaged: %s is incomplete", part);
+}
+
 static bool read_header(const char *text, struct record_header *header, struct error *err)
 {
     json_t *json;
-    if (!json_parse_stored(text, "the task's record", &json, err))
+    if (!parse(text, &json, err))
         return false;
     int64_t version = json_int_at(json, "version");
     *header = (struct record_header){
-        .task_id = text_copy(json_text_at(json, "id")),
-        .source_url = text_copy(json_text_at(json, "source")),
-        .source_identity = text_copy(json_text_at(json, "identity")),
-        .position = text_copy(json_text_at(json, "position")),
-        .enlisted = flag_at(json, "enlisted"),
+        .task_id = copy_at(json, "id"),
         .retired = flag_at(json, "retired"),
         .owner = owner_from_json(json_object_get(json, "owner")),
         .running = flag_at(json, "running"),
         .heartbeat_us = json_int_at(json, "heartbeat_us"),
-        .lag = {json_int_at(json, "behind_us"), json_int_at(json, "stream_behind_us")},
-        .waiting_on = text_copy(json_text_at(json, "waiting_on")),
-        .failure = text_copy(json_text_at(json, "failure")),
+        .failure = copy_at(json, "failure"),
     };
     json_decref(json);
     if (version > RECORD_VERSION)
         return error_set(err, ERROR_FAILED, "the task's record is from a newer Calve. Upgrade this one");
-    return (header->task_id && header->source_url && header->source_identity) ||
-           error_set(err, ERROR_FAILED, "the task's record is damaged: its header is incomplete");
+    return header->task_id || damaged("its header", err);
 }
 
-static void read_copy(const json_t *json, const struct map *entries, struct table_record *table)
+static bool read_copy(const json_t *json, const struct map *entries, struct table_record *table, struct error *err)
 {
     struct copy_record *copy = &table->copy;
-    copy->id = text_copy(json_text_at(json, "id"));
-    copy->after = text_copy(json_text_at(json, "after"));
+    copy->id = copy_at(json, "id");
+    copy->after = copy_at(json, "after");
     copy->resumable = flag_at(json, "resumable");
     copy->empty = flag_at(json, "empty");
     copy->stand_ins = json_int_at(json, "stand_ins");
     const json_t *ranges = json_object_get(json, "chunks");
     for (size_t i = 0; i < json_array_size(ranges); i++) {
-        char *token = text_copy(find(entries, CHUNK_KEY, table->number, i));
+        char *token = text_copy(find(entries, CHUNK_KEY, OF(table), i));
         ARRAY_PUSH(copy->chunks, (struct chunk_record){.range = text_copy(json_string_value(json_array_get(ranges, i))),
                                                        .token = token,
                                                        .recorded = token != NULL});
     }
-    for (const char *name; (name = find(entries, PARCEL_KEY, table->number, copy->parcels.count));)
+    for (const char *name; (name = find(entries, PARCEL_KEY, OF(table), copy->parcels.count));)
         ARRAY_PUSH(copy->parcels, text_copy(name));
+    return shape_from_json(json_object_get(json, "shape"), &copy->shape, err);
+}
+
+static bool read_placement(const json_t *json, struct placement *placement, struct error *err)
+{
+    *placement =
+        (struct placement){copy_at(json, "space"), copy_at(json, "name"),   copy_at(json, "source"),
+                           copy_at(json, "form"),  flag_at(json, "merged"), (uint32_t)json_int_at(json, "ordinal")};
+    return (!json || (placement->space && placement->name && placement->source) || damaged("a table", err)) &&
+           shape_from_json(json_object_get(json, "shape"), &placement->shape, err);
+}
+
+static bool read_position(const char *text, struct table_record *table, struct error *err)
+{
+    json_t *json = NULL;
+    if (text && !parse(text, &json, err))
+        return false;
+    table->position = copy_at(json, "position");
+    table->placement.commit = json_int_at(json, "commit");
+    table->sequence = json_int_at(json, "sequence");
+    json_decref(json);
+    return true;
 }
 
 static bool read_table(const char *text, const struct map *entries, struct table_record *table, struct error *err)
 {
     json_t *json;
-    if (!json_parse_stored(text, "the task's record", &json, err))
+    if (!parse(text, &json, err))
         return false;
     size_t state = 0;
     while (state < COUNT_OF(state_names) && !text_equal(state_names[state], json_text_at(json, "state")))
         state++;
     table->state = (enum table_state)state;
-    table->reason = text_copy(json_text_at(json, "reason"));
-    table->position = text_copy(find(entries, POSITION_KEY, table->number));
+    table->space = copy_at(json, "space");
+    table->name = copy_at(json, "name");
+    table->rule_space = copy_at(json, "rule_space");
+    table->rule_name = copy_at(json, "rule_name");
+    table->first_space = copy_at(json, "first_space");
+    table->first_name = copy_at(json, "first_name");
+    table->reason = copy_at(json, "reason");
     table->since_us = json_int_at(json, "since_us");
     table->partial = flag_at(json, "partial");
+    table->keeps_rows = flag_at(json, "keeps_rows");
+    table->dropped = flag_at(json, "dropped");
     table->stand_ins = json_int_at(json, "stand_ins");
     table->copies = json_int_at(json, "copies");
-    read_copy(json_object_get(json, "copy"), entries, table);
-    bool ok = schema_from_json(json_object_get(json, "schema"), &table->schema, err);
+    table->rejected = json_int_at(json, "rejected");
+    table->events = json_incref(json_object_get(json, "events"));
+    bool ok = read_copy(json_object_get(json, "copy"), entries, table, err) &&
+              read_placement(json_object_get(json, "target"), &table->placement, err) &&
+              read_position(find(entries, POSITION_KEY, OF(table)), table, err) &&
+              schema_from_json(json_object_get(json, "schema"), &table->schema, err);
     json_decref(json);
-    return ok && (state < COUNT_OF(state_names) ||
-                  error_set(err, ERROR_FAILED, "the task's record is damaged: a table has no known state"));
+    return ok &&
+           ((state < COUNT_OF(state_names) && table->space && table->name && table->rule_space && table->rule_name) ||
+            damaged("a table", err));
 }
 
-bool record_load(const struct target_driver *driver, struct target *target, struct record *record, struct error *err)
+static bool read_connection(const char *text, struct connection_record *connection, struct error *err)
+{
+    json_t *json;
+    if (!parse(text, &json, err))
+        return false;
+    connection->url = copy_at(json, "source");
+    connection->identity = copy_at(json, "identity");
+    connection->position = copy_at(json, "position");
+    connection->selection = copy_at(json, "selection");
+    connection->enlisted = flag_at(json, "enlisted");
+    connection->removed = flag_at(json, "removed");
+    connection->lag = (struct lag){json_int_at(json, "behind_us"), json_int_at(json, "stream_behind_us")};
+    connection->waiting_on = copy_at(json, "waiting_on");
+    connection->failure = copy_at(json, "failure");
+    json_decref(json);
+    return (connection->url && connection->identity) || damaged("a connection", err);
+}
+
+static bool read_tables(const struct map *entries, struct connection_record *connection, struct error *err)
+{
+    for (const char *text; (text = find(entries, TABLE_KEY, connection->label, (unsigned)connection->tables.count));)
+        if (!read_table(text, entries, add_blank_table(connection), err))
+            return false;
+    return true;
+}
+
+bool record_load(const struct target_driver *driver, struct target *target, const char *only, struct record *record,
+                 struct error *err)
 {
     struct arena arena = {0};
     struct entry_list list = {0};
@@ -195,71 +385,14 @@ bool record_load(const struct target_driver *driver, struct target *target, stru
     const char *text = find(&entries, HEADER_KEY);
     record->exists = text != NULL;
     ok = ok && (!text || read_header(text, &record->header, err));
-    for (uint32_t number = 0; ok && (text = find(&entries, TABLE_KEY, number)); number++) {
-        struct table_record *table = memory_zeroed(1, sizeof *table);
-        table->number = number;
-        ARRAY_PUSH(record->tables, table);
-        ok = read_table(text, &entries, table, err);
+    for (size_t i = 0; ok && i < list.count; i++) {
+        if (!text_starts_with(list.items[i].key, CONNECTION_PREFIX))
+            continue;
+        struct connection_record *connection = record_connection(record, list.items[i].key + strlen(CONNECTION_PREFIX));
+        ok = read_connection(list.items[i].value, connection, err) &&
+             ((only && !text_equal(only, connection->label)) || read_tables(&entries, connection, err));
     }
     map_free(&entries);
     arena_free(&arena);
     return ok;
-}
-
-static bool find_table(const struct record *record, const char *name, table_record_list *tables, struct error *err)
-{
-    size_t first = tables->count;
-    for (size_t i = 0; i < record->tables.count; i++) {
-        const struct table_record *table = record->tables.items[i];
-        if (table->state != TABLE_REMOVED &&
-            (!name || schema_has_name(table->schema->space, table->schema->name, name)))
-            ARRAY_PUSH(*tables, table);
-    }
-    if (name && tables->count == first)
-        return error_set(err, ERROR_USAGE, "the task has no table %s. `calve status` lists its tables", name);
-    return !name || tables->count == first + 1 ||
-           error_set(err, ERROR_USAGE, "several tables are called %s. Give the schema too, as in %s.%s", name,
-                     tables->items[first]->schema->space, name);
-}
-
-bool record_find_tables(const struct record *record, const text_list *names, table_record_list *tables,
-                        struct error *err)
-{
-    bool ok = names->count || find_table(record, NULL, tables, err);
-    for (size_t i = 0; ok && i < names->count; i++)
-        ok = find_table(record, names->items[i], tables, err);
-    return ok;
-}
-
-void copy_record_clear(struct copy_record *copy)
-{
-    for (size_t i = 0; i < copy->chunks.count; i++) {
-        free(copy->chunks.items[i].range);
-        free(copy->chunks.items[i].token);
-        free(copy->chunks.items[i].seen_by);
-    }
-    free(copy->chunks.items);
-    text_list_clear(&copy->parcels);
-    free(copy->id);
-    free(copy->after);
-    *copy = (struct copy_record){0};
-}
-
-void record_free(struct record *record)
-{
-    for (size_t i = 0; i < record->tables.count; i++) {
-        struct table_record *table = record->tables.items[i];
-        copy_record_clear(&table->copy);
-        schema_release(table->schema);
-        free(table->reason);
-        free(table->position);
-        free(table);
-    }
-    free(record->tables.items);
-    struct record_header *header = &record->header;
-    char *texts[] = {header->task_id,  header->source_url, header->source_identity,
-                     header->position, header->waiting_on, header->failure};
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        free(texts[i]);
-    *record = (struct record){0};
 }

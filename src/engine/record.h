@@ -1,16 +1,17 @@
 /*
  * The task's record: all that a restart needs, as entries that the target stores.
  *
- *   task                    the header
- *   table/<n>               a table's state, schema and running copy
- *   table/<n>/position      where the table was last committed
- *   table/<n>/chunk/<i>     a finished chunk of that copy
- *   table/<n>/held/<i>      the name of a parcel of its held changes
+ *   task                        the header
+ *   connection/<c>              a connection's source and position
+ *   table/<c>/<n>               a table's state, schema, placement, events and running copy
+ *   table/<c>/<n>/position      where the table was last committed
+ *   table/<c>/<n>/chunk/<i>     a finished chunk of that copy
+ *   table/<c>/<n>/held/<i>      the name of a parcel of its held changes
  */
 #pragma once
 
 #include "engine/owner.h"
-#include "target/target.h"
+#include "route/destination.h"
 
 enum table_state {
     TABLE_COPYING, /* for the first time */
@@ -18,7 +19,8 @@ enum table_state {
     TABLE_STALE, /* readers keep the last good state while it is copied again */
     TABLE_BLOCKED,
     TABLE_REMOVED,
-    TABLE_COPIED, /* by a task that reads no log */
+    TABLE_COPIED,  /* by a task that reads no log */
+    TABLE_IGNORED, /* it was created later, and the policy leaves it out */
 };
 
 const char *table_state_name(enum table_state state);
@@ -31,23 +33,24 @@ struct lag {
 
 #define UNKNOWN_LAG ((struct lag){-1, -1})
 
+static inline int64_t lag_worse_us(int64_t a, int64_t b)
+{
+    return a && b ? MIN(a, b) : a + b;
+}
+
 struct record_header {
     char *task_id;
-    char *source_url, *source_identity;
-    char *position; /* where the stream resumes; NULL until the source retains its log */
-    bool enlisted;  /* the task may have created something in the source */
     bool retired;
     struct owner owner;
     bool running;
     int64_t heartbeat_us;
-    struct lag lag;
-    char *waiting_on, *failure;
+    char *failure;
 };
 
 struct chunk_record {
     char *range;
     char *token; /* NULL until it is finished */
-    /* Not stored: see tables_record_chunks. */
+    /* Not stored: see copy_record_chunks. */
     char *seen_by;
     bool recorded;
 };
@@ -55,6 +58,7 @@ struct chunk_record {
 struct copy_record {
     char *id;    /* NULL when no copy is under way */
     char *after; /* changes past this position are held */
+    const struct shape *shape;
     bool resumable;
     bool empty; /* by the user's choice no rows are read */
     ARRAY(struct chunk_record) chunks;
@@ -62,34 +66,72 @@ struct copy_record {
     int64_t stand_ins;
 };
 
+/* What an edit of the task has done to a table. */
+enum edit {
+    EDIT_NONE,
+    EDIT_MOVED,    /* it has no rows where it now goes */
+    EDIT_REFORMED, /* its rows must be replaced */
+    EDIT_REMOVED,  /* with its connection */
+};
+
 struct table_record {
+    const char *connection;
     uint32_t number;
-    const struct schema *schema; /* as the source last described it */
+    char *space, *name;             /* which lag behind the schema's until a rename is carried out */
+    char *rule_space, *rule_name;   /* that rules know it by, which an ignored rename leaves as they were */
+    char *first_space, *first_name; /* once rules know it by another name; else NULL */
+    const struct schema *schema;    /* as the source last described it */
+    struct placement placement;
     enum table_state state;
     char *reason;
     char *position;
     int64_t since_us;
-    bool partial; /* it began empty, and has only the rows that changed since */
-    int64_t stand_ins, copies;
+    bool partial;    /* it began empty, and has only the rows that changed since */
+    bool keeps_rows; /* it has rows that the source does not, by the user's choice */
+    bool dropped;    /* its rows are those of an earlier table of this name */
+    int64_t stand_ins, copies, rejected;
+    atomic_int_least64_t sequence;
+    json_t *events; /* the latest changes of its definition, oldest first; or NULL */
     struct copy_record copy;
+    enum edit edit; /* not stored */
+};
+
+/* Whether the task no longer does anything about the table. */
+static inline bool table_is_out(const struct table_record *table)
+{
+    return table->state == TABLE_REMOVED || table->state == TABLE_IGNORED;
+}
+
+struct connection_record {
+    char *label;
+    char *url, *identity;
+    char *position;  /* where the stream resumes; NULL until the source retains its log */
+    char *selection; /* task_selection, as of the last complete survey */
+    bool enlisted;   /* the task may have created something in the source */
+    bool removed;    /* from the task */
+    struct lag lag;
+    char *waiting_on, *failure;
+    ARRAY(struct table_record *) tables; /* by number */
 };
 
 struct record {
     bool exists;
     struct record_header header;
-    ARRAY(struct table_record *) tables; /* by number */
+    ARRAY(struct connection_record *) connections;
 };
 
-/* Loads into a zeroed record, which the caller frees in any case. */
-bool record_load(const struct target_driver *driver, struct target *target, struct record *record, struct error *err);
+/*
+ * Loads into a zeroed record, which the caller frees in any case. Unless `only` is NULL, just the connection with that
+ * label gets its tables.
+ */
+bool record_load(const struct target_driver *driver, struct target *target, const char *only, struct record *record,
+                 struct error *err);
 void record_free(struct record *record);
-
-typedef ARRAY(const struct table_record *) table_record_list;
-
-/* Appends the tables that a user named, as "schema.table" or an unambiguous "table"; with no names, all. */
-bool record_find_tables(const struct record *record, const text_list *names, table_record_list *tables,
-                        struct error *err);
-
+struct connection_record *record_find_connection(const struct record *record, const char *label); /* or NULL */
+/* Adds it if need be. */
+struct connection_record *record_connection(struct record *record, const char *label);
+struct table_record *record_add_table(struct connection_record *connection, const struct schema *schema);
+void record_free_tables(struct connection_record *connection);
 void copy_record_clear(struct copy_record *copy);
 
 /* Entries for the next commit, where later ones override earlier ones. Zero the struct to start. */
@@ -99,6 +141,7 @@ struct record_changes {
 };
 
 void record_put_header(struct record_changes *changes, const struct record_header *header);
+void record_put_connection(struct record_changes *changes, const struct connection_record *connection);
 void record_put_table(struct record_changes *changes, const struct table_record *table);
 void record_put_position(struct record_changes *changes, const struct table_record *table);
 void record_put_chunk(struct record_changes *changes, const struct table_record *table, size_t index);

@@ -4,35 +4,63 @@
 #include "engine/ends.h"
 #include "engine/status.h"
 
-static bool check_not_running(const struct ends *ends, struct error *err)
+static bool check_not_running(const struct target_end *end, struct error *err)
 {
-    const struct record_header *header = &ends->record.header;
+    const struct record_header *header = &end->record.header;
     return !status_is_running(header) ||
-           error_set(err, ERROR_FAILED, "the task %s is running as process %lld on %s. Stop it first", ends->task->name,
+           error_set(err, ERROR_FAILED, "the task %s is running as process %lld on %s. Stop it first", end->task->name,
                      (long long)header->owner.pid, header->owner.host);
+}
+
+static bool retire_connection(const struct task *task, const struct connection *connection,
+                              const struct connection_record *known, struct buffer *told, struct error *err)
+{
+    struct source_end end;
+    char *sentence = NULL;
+    source_end_init(&end, task, connection);
+    bool ok = (source_end_open(&end, NULL, err) && source_end_match(&end, known, err) &&
+               task->source->retire(end.source, &sentence, err)) ||
+              source_end_blame(&end, err);
+    if (ok && task->connection_count > 1)
+        buffer_printf(told, "%sfor %s, ", told->size ? "; " : "", connection->label);
+    if (ok)
+        buffer_puts(told, sentence);
+    free(sentence);
+    source_end_close(&end);
+    return ok;
 }
 
 bool retire_task(const struct task *task, char **sentence, struct error *err)
 {
-    struct ends ends;
+    struct target_end end;
+    struct record_changes changes = {0};
+    struct buffer told = {0};
     struct error unrecorded;
-    ends_init(&ends, task, task->name);
-    bool readable = ends_open_target(&ends, &unrecorded);
-    bool recorded = readable && ends.record.exists;
-    bool ok = ends_open_source(&ends, NULL, err) &&
-              (!recorded || (ends_match(&ends, err) && check_not_running(&ends, err))) &&
-              task->source->retire(ends.source, sentence, err);
-    if (ok && recorded) {
+    target_end_init(&end, task, task->name);
+    bool readable = target_end_open(&end, &unrecorded);
+    bool ok = !readable || check_not_running(&end, err);
+    for (size_t i = 0; ok && i < task->connection_count; i++) {
+        struct connection_record *known =
+            readable ? record_find_connection(&end.record, task->connections[i].label) : NULL;
+        ok = retire_connection(task, &task->connections[i], known, &told, err);
         /* The position stays, so that a later `sync` finds the gap and follows source.on_log_lost. */
+        if (ok && known) {
+            known->enlisted = false;
+            record_put_connection(&changes, known);
+        }
+    }
+    if (changes.entries.count) {
         struct owner self = owner_self();
-        ends.record.header.retired = true;
-        ends.record.header.running = ends.record.header.enlisted = false;
+        end.record.header.retired = ok;
+        end.record.header.running = false;
         if (task->target->drop_cache)
-            task->target->drop_cache(ends.target);
-        readable = ends_claim(&ends, &self, &unrecorded);
+            task->target->drop_cache(end.target);
+        readable = target_end_claim(&end, &self, &changes, &unrecorded);
     }
     if (ok && !readable)
         log_warning("the target was not told: %s", unrecorded.message);
-    ends_close(&ends);
+    *sentence = ok ? text_copy(buffer_text(&told)) : NULL;
+    buffer_free(&told);
+    target_end_close(&end);
     return ok;
 }

@@ -1,223 +1,195 @@
-/*
- * An absent cell keeps what is stored under the row's old key. That is right while the stored row is as old as the
- * stream. A copied or fetched row can be newer, and may even be another row that took the key later. Left in place
- * this heals, since the changes still to come end where that row is. Carried to another key it would not, so such a
- * key change is treated as having no stored row, and the row is fetched from the source.
- */
 #include "engine/rows.h"
-#include "engine/cascades.h"
 
 #include "base/clock.h"
 #include "base/fault.h"
-#include "engine/bad_rows.h"
+#include "engine/cascades.h"
+#include "engine/ddl.h"
 #include "engine/held.h"
+#include "engine/orphans.h"
+#include "engine/outlets.h"
+#include "engine/rejects.h"
 #include "engine/tables.h"
-#include "model/key.h"
 
-#define FETCHED_KEYS_LIMIT 100000
 #define BUFFER_LIMIT (512 * MIB) /* well below what a column can hold */
 
-static size_t buffer_budget(const struct run *run)
+size_t rows_buffer_budget(const struct run *run)
 {
     return MIN(run->task->memory / 4, BUFFER_LIMIT);
 }
 
-static void count_buffered(struct run *run, struct table *table)
-{
-    run->buffered -= table->buffered;
-    table->buffered = table->target ? run->target->buffered(table->target) : 0;
-    run->buffered += table->buffered;
-}
-
-void rows_settle(struct table *table)
-{
-    text_replace(&table->wait_for, NULL);
-    map_free(&table->fetched);
-    table->distrust_all = false;
-}
-
-void rows_forget(struct run *run, struct table *table)
-{
-    rows_settle(table);
-    count_buffered(run, table);
-    batch_destroy(table->orphans);
-    table->orphans = NULL;
-    table->rows_changed = false;
-}
-
-/* ---- Absent cells ---- */
-
-static bool is_partial(const struct table *table)
-{
-    return table->record->copy.id ? table->record->copy.empty : table->record->partial;
-}
-
-static struct key_entry *keys_of(const struct batch *batch)
-{
-    struct key_entry *keys = memory_resize(NULL, batch->rows, sizeof *keys);
-    key_entries(batch, 0, 0, keys);
-    for (uint32_t row = 0; row < batch->rows; row++)
-        keys[row].row = 0;
-    return keys;
-}
-
-/* Turns the old row of each doubtful key change into a plain delete, which leaves the update nothing to build on. */
-static void cut_doubtful_moves(const struct table *table, struct batch *batch)
-{
-    bool all = table->distrust_all || is_partial(table);
-    struct key_entry *keys = NULL;
-    for (uint32_t i = 0; (all || table->fetched.count) && i < batch->schema->field_count; i++) {
-        const struct column *column = &batch->columns[i];
-        for (uint32_t row = 1; column->absent_count && row < batch->rows; row++) {
-            if (column->cells[row] != CELL_ABSENT || batch->ops[row - 1] != OP_BEFORE)
-                continue;
-            keys = keys ? keys : keys_of(batch);
-            if (!key_equal(&keys[row - 1], &keys[row]) && (all || map_get(&table->fetched, MAP_KEY(keys[row - 1]))))
-                batch->ops[row - 1] = OP_DELETE;
-        }
-    }
-    free(keys);
-}
-
-static void remember_fetched(struct table *table, const struct batch *batch)
-{
-    table->distrust_all = table->distrust_all || table->fetched.count + batch->rows > FETCHED_KEYS_LIMIT;
-    if (table->distrust_all)
-        return;
-    struct key_entry *keys = keys_of(batch);
-    for (uint32_t row = 0; row < batch->rows; row++)
-        map_put(&table->fetched, MAP_KEY(keys[row]), table);
-    free(keys);
-}
-
-struct fetch {
-    struct run *run;
-    struct table *table;
-};
-
-static bool flush_whole_rows(const struct fetch *fetch, struct error *err)
-{
-    struct batch *none;
-    return fetch->run->target->flush(fetch->table->target, &none, err);
-}
-
-static bool take_fetched(void *self, const struct batch *batch, struct error *err)
-{
-    const struct fetch *fetch = self;
-    const struct run *run = fetch->run;
-    if (!refuse_bad_rows(run->task, batch, err))
-        return false;
-    run->target->write(fetch->table->target, batch);
-    return run->target->buffered(fetch->table->target) < buffer_budget(run) / 2 || flush_whole_rows(fetch, err);
-}
-
-/*
- * The source must show at least what the stream has told, or an old row would replace a newer one for good. It may
- * show more, so the table waits for the stream to catch up. A table that lacks rows anyway fetches too often for that;
- * taking the position at least makes the source store what it has shown.
- */
-static bool fetch_orphans(struct run *run, struct table *table, const struct batch *orphans, struct error *err)
-{
-    struct fetch fetch = {run, table};
-    struct source *source = run->ends.source;
-    heartbeat_expect_wait(run->engine->heartbeat, "source");
-    bool ok = run->source->await_visible(source, orphans->transactions, orphans->rows, err);
-    struct batch *keys = batch_create(orphans->schema);
-    for (uint32_t first = 0; ok && first < orphans->rows; first += BATCH_ROWS) {
-        batch_clear(keys);
-        batch_append(keys, orphans, first, MIN(orphans->rows - first, BATCH_ROWS));
-        ok = run->source->fetch(source, keys, (struct sink){take_fetched, &fetch}, err);
-    }
-    batch_destroy(keys);
-    text_replace(&table->wait_for, NULL);
-    if (!ok || !flush_whole_rows(&fetch, err) || !run->source->locate(source, &table->wait_for, err))
-        return false;
-    fault_point("rows.fetched");
-    if (is_partial(table))
-        rows_settle(table);
-    else
-        remember_fetched(table, orphans);
-    return true;
-}
-
 /* ---- Flushing ---- */
 
-static bool flush_in_target(struct run *run, struct table *table, struct error *err)
+static bool flush_in_target(struct run *run, struct outlet *outlet, struct error *err)
 {
-    return run->target->flush(table->target, &table->orphans, err);
+    return run->target->flush(outlet->writer, &outlet->orphans, err);
 }
 
-static bool end_flush(struct run *run, struct table *table, struct error *err)
+static bool end_flush(struct run *run, struct outlet *outlet, struct error *err)
 {
-    bool ok = !table->orphans || fetch_orphans(run, table, table->orphans, err);
-    batch_destroy(table->orphans);
-    table->orphans = NULL;
-    count_buffered(run, table);
-    return ok;
+    outlet_count(run, outlet);
+    return orphans_resolve(run, outlet, NULL, err);
 }
 
 bool rows_flush(struct run *run, struct table *table, struct error *err)
 {
-    return flush_in_target(run, table, err) && end_flush(run, table, err);
+    struct outlet *outlet = table->outlet;
+    if (!flush_in_target(run, outlet, err)) {
+        outlet_absorb(run, outlet, table, err);
+        return false;
+    }
+    outlet_count(run, outlet);
+    return orphans_resolve(run, outlet, table, err);
+}
+
+static bool flush_some(struct run *run, const outlet_list *outlets, struct error *err)
+{
+    return outlets_in_parallel(run, outlets, flush_in_target, end_flush, err);
 }
 
 bool rows_flush_all(struct run *run, struct error *err)
 {
-    table_list tables = {0};
+    /* Fetching the orphans of one can leave rejects in another. */
+    for (outlet_list outlets = {0};; outlets.count = 0) {
+        for (size_t i = 0; i < run->outlets.count; i++)
+            if (run->outlets.items[i]->buffered)
+                ARRAY_PUSH(outlets, run->outlets.items[i]);
+        if (!outlets.count || !flush_some(run, &outlets, err)) {
+            free(outlets.items);
+            return !outlets.count;
+        }
+    }
+}
+
+static bool free_largest(struct run *run, struct error *err)
+{
+    struct table *holder = NULL;
+    struct outlet *outlet = NULL;
     for (size_t i = 0; i < run->tables.count; i++)
-        if (run->tables.items[i]->buffered)
-            ARRAY_PUSH(tables, run->tables.items[i]);
-    bool ok = tables_in_parallel(run, &tables, flush_in_target, end_flush, err);
-    free(tables.items);
-    return ok;
+        if (!holder || run->tables.items[i]->held.size > holder->held.size)
+            holder = run->tables.items[i];
+    for (size_t i = 0; i < run->outlets.count; i++)
+        if (!outlet || run->outlets.items[i]->buffered > outlet->buffered)
+            outlet = run->outlets.items[i];
+    if (holder && (!outlet || holder->held.size > outlet->buffered))
+        return held_store(run, holder, err) || table_absorb(run, holder, err);
+    return flush_some(run, &(outlet_list){&outlet, 1}, err);
 }
 
 bool rows_keep_within_budget(struct run *run, struct error *err)
 {
-    if (run->cascades.bytes > buffer_budget(run) / 4 && !cascades_settle(run, err))
+    size_t budget = rows_buffer_budget(run);
+    size_t share = budget / run->task->connection_count;
+    if (run->cascades.bytes > share / 4 && !cascades_settle(run, err))
         return false;
-    while (run->buffered > buffer_budget(run)) {
-        struct table *largest = run->tables.items[0];
-        for (size_t i = 1; i < run->tables.count; i++)
-            if (run->tables.items[i]->buffered + run->tables.items[i]->held.size >
-                largest->buffered + largest->held.size)
-                largest = run->tables.items[i];
-        if (!(largest->buffered ? rows_flush : held_store)(run, largest, err) && !table_absorb(run, largest, err))
+    /* Each run can flush only its own. One that has little leaves that to the others. */
+    while (run->tenure->buffered > budget && run->buffered > share / 2)
+        if (!free_largest(run, err))
             return false;
-    }
     return true;
 }
 
-/* ---- Applying ---- */
+/* ---- Writing ---- */
+
+static bool write_mapped(struct run *run, struct table *table, const struct batch *batch, unsigned operations,
+                         struct error *err)
+{
+    if (!outlet_align(run, table->outlet, err))
+        return false;
+    const struct mapping *mapping = table_mapping(run, table);
+    struct mapped mapped;
+    mapping_apply(mapping, batch, operations, &mapped);
+    bool ok = rejects_handle(run, table, batch, mapped.rejects.items, mapped.rejects.count, err);
+    if (ok && mapped.rows.rows) {
+        run->target->write(table->outlet->writer, &mapped.rows);
+        table->rows_changed = true;
+        outlet_count(run, table->outlet);
+    }
+    mapped_free(&mapped);
+    return ok;
+}
+
+bool rows_write(struct run *run, struct table *table, const struct batch *batch, struct error *err)
+{
+    return write_mapped(run, table, batch, OPERATION_ALL, err);
+}
+
+static bool fill(struct run *run, struct table *table, struct batch *values, uint32_t unless_id, struct error *err)
+{
+    bool ok = outlet_align(run, table->outlet, err) && rows_flush(run, table, err);
+    table->rows_changed = true;
+    ok = ok && run->target->fill(table->outlet->writer, table_shard(table), values, unless_id, err);
+    batch_destroy(values);
+    return ok;
+}
+
+bool rows_fill(struct run *run, struct table *table, struct batch *values, struct error *err)
+{
+    return fill(run, table, values, 0, err);
+}
+
+static bool replace(struct run *run, struct table *table, char *const *tokens, size_t count, enum keeping keeping,
+                    struct error *err)
+{
+    table->rows_changed = true;
+    bool ok = run->target->replace(table->outlet->writer, table_shard(table), tokens, count, keeping, err);
+    outlet_count(run, table->outlet);
+    return ok;
+}
+
+bool rows_clear(struct run *run, struct table *table, int64_t time_us, struct error *err)
+{
+    static const enum system_field marks[] = {SYSTEM_DELETED,        SYSTEM_OP,     SYSTEM_EVENT_TIME,
+                                              SYSTEM_PROCESSED_TIME, SYSTEM_BEFORE, SYSTEM_AFTER};
+    if (table->rules.write != WRITE_SOFT_DELETE)
+        return replace(run, table, NULL, 0, KEEP_NOTHING, err);
+    uint32_t ids[COUNT_OF(marks)];
+    uint32_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        count += (ids[count] = shape_system_id(member_shape(table->member), marks[i])) != 0;
+    return fill(run, table, mapping_constants(table_mapping(run, table), NULL, OP_DELETE, time_us, ids, count), ids[0],
+                err);
+}
 
 bool rows_apply(struct run *run, struct table *table, struct event *event, struct error *err)
 {
-    bool ok = true;
-    if (!event->batch) {
-        ok = run->target->replace(table->target, NULL, 0, err);
-    } else if (event->batch->rows) {
-        cut_doubtful_moves(table, event->batch);
-        run->target->write(table->target, event->batch);
-    }
-    table->rows_changed = true;
-    count_buffered(run, table);
-    return ok;
+    if (!event->batch)
+        return table_keeps_history(table) || table->rules.ddl[DDL_TRUNCATE] != DDL_APPLY ||
+               rows_clear(run, table, event->time_us, err);
+    /* Chunks read at different moments can have a row twice or not at all, which only its own changes mend. */
+    bool mends = table->phase == PHASE_READ && !table->snapshot && !table->record->copy.empty;
+    orphans_cut_doubtful_moves(table, event->batch);
+    return write_mapped(run, table, event->batch,
+                        table->rules.operations | (mends ? OPERATION_INSERT | OPERATION_UPDATE : 0), err);
+}
+
+static void count_changes(struct run *run, struct table *table, const struct batch *batch)
+{
+    struct table_record *record = table->record;
+    *(record->copy.id ? &record->copy.stand_ins : &record->stand_ins) += batch->stand_ins;
+    table->record_changed = table->record_changed || batch->stand_ins;
+    for (uint32_t row = 0; row < batch->rows; row++)
+        run->engine->changes += batch->ops[row] != OP_BEFORE;
+}
+
+/* Cascades are worked out on good values only. */
+static bool has_bad_cells(const struct event *event)
+{
+    return event->batch && event->batch->bad.count;
 }
 
 bool rows_take(struct run *run, struct table *table, struct event *event, struct error *err)
 {
-    const struct batch *batch = event->batch;
-    if (batch) {
-        if (!refuse_bad_rows(run->task, batch, err))
-            return false;
-        struct table_record *record = table->record;
-        *(record->copy.id ? &record->copy.stand_ins : &record->stand_ins) += batch->stand_ins;
-        table->record_changed = table->record_changed || batch->stand_ins;
-        for (uint32_t row = 0; row < batch->rows; row++)
-            run->engine->changes += batch->ops[row] != OP_BEFORE;
-    }
+    if (event->batch)
+        count_changes(run, table, event->batch);
+    else if (!ddl_take_truncate(table, event, err))
+        return false;
     if (!run->uncommitted_since_us)
         run->uncommitted_since_us = clock_wall_us();
+    uint64_t tag = table->tag;
+    if (table->cascading && has_bad_cells(event) && !cascades_settle(run, err))
+        return false;
+    if (table->tag != tag)
+        return true;
     if (table->cascading) {
         cascades_defer(run, table, event);
         return true;
@@ -225,32 +197,72 @@ bool rows_take(struct run *run, struct table *table, struct event *event, struct
     return table->phase < PHASE_REPLAYED ? held_add(run, table, event, err) : rows_apply(run, table, event, err);
 }
 
+/* ---- Replaying a copy ---- */
+
 static bool apply_held(struct run *run, struct table *table, struct event *event, struct error *err)
 {
+    size_t budget = rows_buffer_budget(run);
+    if (has_bad_cells(event) && !cascades_settle_held(run, table, err))
+        return false;
     bool defers = table->cascading || event->kind == EVENT_CASCADE;
     if (defers)
         cascades_defer_held(run, table, event);
-    return (defers ? run->cascades.bytes < buffer_budget(run) / 4 || cascades_settle_held(run, table, err)
+    return (defers ? run->cascades.bytes < budget / 4 || cascades_settle_held(run, table, err)
                    : rows_apply(run, table, event, err)) &&
-           (table->buffered < buffer_budget(run) / 2 || rows_flush(run, table, err));
+           (table->outlet->buffered < budget / 2 || rows_flush(run, table, err));
+}
+
+static enum keeping choose_keeping(const struct table *table)
+{
+    const struct table_record *record = table->record;
+    bool has_rows = record->placement.shape != NULL;
+    if (table_keeps_history(table) && (has_rows || record->keeps_rows))
+        return table->rules.write == WRITE_APPEND && !record->dropped ? KEEP_STORED : KEEP_BOTH;
+    bool spares = table->rules.write == WRITE_SOFT_DELETE || !(table->rules.operations & OPERATION_DELETE);
+    return record->keeps_rows || (has_rows && spares) ? KEEP_UNMATCHED : KEEP_NOTHING;
+}
+
+/* Where whole rows are the key, a marked row would not match its copy. So the mark leaves the key for that moment. */
+static bool replace_marked_rows(struct run *run, struct table *table, char *const *tokens, size_t count,
+                                struct error *err)
+{
+    const struct destination *destination = table->outlet->destination;
+    const struct schema *schema = destination->attached_schema;
+    struct schema *unmarked = schema_copy(schema);
+    unmarked->key_count--;
+    bool ok = run->target->alter(destination->table, unmarked, err) &&
+              replace(run, table, tokens, count, KEEP_UNMATCHED, err);
+    schema_release(unmarked);
+    struct error failure;
+    return (run->target->alter(destination->table, schema, &failure) || tenure_fail(run->tenure, NULL, &failure)) && ok;
+}
+
+static bool take_chunks(struct run *run, struct table *table, struct error *err)
+{
+    const struct copy_record *copy = &table->record->copy;
+    enum keeping keeping = choose_keeping(table);
+    bool marks = table->rules.write == WRITE_SOFT_DELETE && table->record->placement.shape;
+    char **tokens = memory_zeroed(copy->chunks.count, sizeof *tokens);
+    for (size_t i = 0; i < copy->chunks.count; i++) {
+        tokens[i] = copy->chunks.items[i].token;
+    }
+    bool ok =
+        (keeping == KEEP_NOTHING || rows_flush(run, table, err)) && (!marks || rows_clear(run, table, 0, err)) &&
+        outlet_align(run, table->outlet, err) &&
+        (marks && !table->member->current->keyed ? replace_marked_rows(run, table, tokens, copy->chunks.count, err)
+                                                 : replace(run, table, tokens, copy->chunks.count, keeping, err));
+    free(tokens);
+    return ok;
 }
 
 bool rows_replay(struct run *run, struct table *table, struct error *err)
 {
-    const struct copy_record *copy = &table->record->copy;
-    char **tokens = memory_zeroed(copy->chunks.count, sizeof *tokens);
-    for (size_t i = 0; i < copy->chunks.count; i++)
-        tokens[i] = copy->chunks.items[i].token;
-    bool ok = run->target->replace(table->target, tokens, copy->chunks.count, err);
-    free(tokens);
-
-    rows_settle(table);
+    bool ok = take_chunks(run, table, err);
+    orphans_settle(table);
     table->distrust_all = !table->snapshot;
     ok = ok && held_replay(run, table, apply_held, err) && cascades_settle_held(run, table, err);
     cascades_clear(run);
     table->distrust_all = table->wait_for != NULL; /* only after a fetch can a row still be newer than the stream */
-    table->rows_changed = true;
-    text_replace(&table->published_copy, copy->id);
     table_set_phase(run, table, PHASE_REPLAYED);
     fault_point("copy.replayed");
     return ok;

@@ -1,4 +1,4 @@
-/* The way of changes into the target, within the memory budget, and what is done about absent cells on that way. */
+/* The way of changes into the target, within the memory budget. Unless said otherwise, failures are the table's. */
 #pragma once
 
 #include "engine/run.h"
@@ -7,16 +7,20 @@
 bool rows_take(struct run *run, struct table *table, struct event *event, struct error *err);
 /* Puts a copy's chunks in place of the table's rows, and applies its held changes. */
 bool rows_replay(struct run *run, struct table *table, struct error *err);
+/* Buffers rows or a truncate in the target. */
+bool rows_apply(struct run *run, struct table *table, struct event *event, struct error *err);
+/* Buffers source rows, as they are and whatever `operations` says. */
+bool rows_write(struct run *run, struct table *table, const struct batch *batch, struct error *err);
+/* Applies the buffer that the table has a part in. Other shards deal with their failures themselves. */
+bool rows_flush(struct run *run, struct table *table, struct error *err);
+
+/* Removes all of the table's rows, or marks them as deleted. */
+bool rows_clear(struct run *run, struct table *table, int64_t time_us, struct error *err);
+/* Sets some fields in all of them, and destroys `values`. */
+bool rows_fill(struct run *run, struct table *table, struct batch *values, struct error *err);
 
 /* These two deal with a failure of one table themselves. */
 bool rows_keep_within_budget(struct run *run, struct error *err);
 bool rows_flush_all(struct run *run, struct error *err);
 
-/* The stream has passed the table's `wait_for`. */
-void rows_settle(struct table *table);
-/* The target's handle of the table is gone. */
-void rows_forget(struct run *run, struct table *table);
-
-/* For cascades.c: buffering rows or a truncate in the target, and applying that buffer. */
-bool rows_apply(struct run *run, struct table *table, struct event *event, struct error *err);
-bool rows_flush(struct run *run, struct table *table, struct error *err);
+size_t rows_buffer_budget(const struct run *run);

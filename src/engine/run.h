@@ -1,33 +1,13 @@
 /*
- * The state of the engine's thread. A run is one attempt at a task, from the stored state to the first failure, and
- * nothing of it outlives that: a restart after a failure and a start after a crash are the same code.
+ * The state of one connection's thread. A run is one attempt at a connection, from the stored state to the first
+ * failure, and nothing of it outlives that: a restart after a failure and a start after a crash are the same code.
  */
 #pragma once
 
 #include "base/map.h"
-#include "engine/copier.h"
-#include "engine/ends.h"
-#include "engine/engine.h"
-#include "engine/heartbeat.h"
 #include "engine/reader.h"
+#include "engine/tenure.h"
 #include "model/cascade.h"
-
-struct engine {
-    const struct task *task;
-    struct engine_options options;
-    struct owner self;
-    struct inbox inbox;
-    struct latch stop;   /* end after a checkpoint */
-    struct latch abort;  /* end now */
-    atomic_bool flowing; /* a run is far enough to make that checkpoint */
-
-    bool claimed;      /* this process has owned the task */
-    unsigned failures; /* in a row, with no checkpoint between */
-    int64_t changes;
-    struct heartbeat *heartbeat; /* once it is claimed */
-    char *once_position;
-    char *log_gap; /* why the last run's stream could not go on, where only reading that far shows it */
-};
 
 /* A copy goes through these in order. From FOLLOWING to READ, the table's changes are held. */
 enum phase {
@@ -41,27 +21,36 @@ enum phase {
     PHASE_COUNT,
 };
 
+/* What the next commit does about a table that is gone. Its last changes are part of that commit. */
+enum departure {
+    DEPARTURE_NONE,
+    DEPARTURE_LEAVES_ROWS,
+    DEPARTURE_TAKES_ROWS, /* and its target table, unless that is merged */
+};
+
 struct table {
     struct table_record *record;
     char *name;
+    struct rules rules;
+    struct arena rules_arena;
+    struct member *member;   /* once it has a placement */
+    struct outlet *outlet;   /* while it is attached */
+    struct mapping *mapping; /* the last one used */
+
     enum phase phase;
     uint64_t tag; /* changes with each attempt, so that what an earlier one still sends is dropped */
     const struct schema *followed;
-    struct target_table *target;
-    char *published_copy; /* the id of the copy that its committed rows began with */
-    char *wait_for;       /* a position that the stream must pass before the table is published */
-    size_t buffered;      /* bytes that the target holds for it */
-    enum tidiness asked_tidiness;
-    bool tidied;
-    int64_t published_ms; /* when its rows last changed in the target, or 0 */
+    char *wait_for; /* a position that the stream must pass before the table is published */
     bool rows_changed, record_changed;
     bool may_resume; /* as the record describes it; only until the first survey */
     bool may_retry;  /* although it is blocked */
+    bool block_told; /* in this run's log */
     bool excluded;
+    bool expecting; /* the stream owes word of a change that the catalog shows */
+    bool retries_rejects;
+    enum departure departure;
     uint32_t cascading;  /* its place among the tables that waiting cascades may reach, from 1; or 0 */
     bool needs_snapshot; /* a cascade spoiled a copy that was read without one */
-    bool swept;
-    text_list inherited_chunks; /* the tokens that the record had at the claim */
 
     /* While it is copied. */
     struct job *job;
@@ -70,13 +59,25 @@ struct table {
     int64_t estimated_rows;
     struct buffer held; /* changes that are in no parcel yet */
 
-    /* Keys whose stored rows may be newer than the stream; see rows.c. */
+    /* Keys whose stored rows may be newer than the stream; see orphans.c. */
     struct map fetched;
-    struct batch *orphans; /* between a flush and their fetch */
     bool distrust_all;
 };
 
 typedef ARRAY(struct table *) table_list;
+
+/* This run's way into one destination. See outlets.h. */
+struct outlet {
+    struct destination *destination;
+    struct target_writer *writer;
+    table_list users;
+    size_t place;          /* in the run's list */
+    size_t buffered;       /* bytes that the target holds for it */
+    struct batch *orphans; /* between a flush and their fetch */
+    bool changed, drops;   /* for the next commit */
+};
+
+typedef ARRAY(struct outlet *) outlet_list;
 
 /* See cascades.h. */
 struct cascades {
@@ -87,14 +88,22 @@ struct cascades {
     size_t bytes;
 };
 
+/* A table that the source should no longer log. */
+struct release {
+    struct table *table;
+    const struct schema *schema;
+};
+
 struct run {
     struct engine *engine;
+    struct tenure *tenure;
+    struct feed *feed;
     const struct task *task;
     const struct source_driver *source;
     const struct target_driver *target;
-    struct ends ends;
-    struct record_header *header;
-    struct reader *reader; /* NULL for a task that reads no log */
+    struct record record;
+    struct connection_record *connection; /* in that */
+    struct reader *reader;                /* NULL for a task that reads no log */
     struct copier *copier;
     char *snapshot; /* that such a task reads all tables in */
 
@@ -102,24 +111,54 @@ struct run {
     struct map by_name;
     size_t in_phase[PHASE_COUNT];
     uint32_t attempts;
-    size_t buffered; /* bytes, in the target's buffers and held */
+    outlet_list outlets;
+    struct map outlet_by_destination;
+    size_t buffered; /* its part of the tenure's */
     struct cascades cascades;
 
     struct record_changes changes;
     text_list spent_parcels, spent_chunks; /* deleted once the record no longer names them */
-    schema_list unreleased;                /* tables that the source should no longer log */
-    bool follows_crash;                    /* or any other end without a last checkpoint */
-    bool begin_empty;                      /* tables found by the first survey are not read */
-    bool unlocated;                        /* rows have been read that have no position to wait for yet */
-    char *awaited;                         /* the position that the checkpoint is deferred to, or NULL */
-    unsigned deferrals;                    /* how often in a row reaching it was not enough */
-    bool cut_put_off;                      /* for such a position, which happens only once a checkpoint */
+    ARRAY(struct release) unreleased;
+    bool begin_empty;   /* tables found by the first survey are not read */
+    bool unsettled;     /* some table must wait for another checkpoint */
+    bool unlocated;     /* rows have been read that have no position to wait for yet */
+    char *awaited;      /* the position that the checkpoint is deferred to, or NULL */
+    unsigned deferrals; /* how often in a row reaching it was not enough */
+    bool cut_put_off;   /* for such a position, which happens only once a checkpoint */
     int64_t cut_due_ms, committed_ms;
     int64_t cut_asked_ms;     /* when a boundary was asked for that has not come, or 0 */
     int64_t stream_behind_us; /* as of the last boundary; -1 before the first */
     int64_t uncommitted_since_us;
     bool done;
 };
+
+/* Lets other connections work until run_return. Meanwhile, touch nothing but the source and the inbox. */
+static inline struct source *run_leave(struct run *run)
+{
+    pthread_mutex_unlock(&run->tenure->lock);
+    return run->feed->end.source;
+}
+
+/* Passes on the result of the wait. */
+static inline bool run_return(struct run *run, bool ok)
+{
+    pthread_mutex_lock(&run->tenure->lock);
+    return ok;
+}
+
+/* Makes a call of the source's driver on the run's session, while other connections work. */
+#define ASK_SOURCE(run, call, ...) run_return(run, (run)->source->call(run_leave(run), __VA_ARGS__))
+
+static inline void run_count_buffered(struct run *run, size_t before, size_t after)
+{
+    run->buffered += after - before;
+    run->tenure->buffered += after - before;
+}
+
+static inline void run_expect_wait(const struct run *run, const char *waiting_on)
+{
+    heartbeat_expect_wait(run->engine->heartbeat, run->feed->connection, waiting_on);
+}
 
 static inline size_t run_busy_copies(const struct run *run)
 {
@@ -131,8 +170,19 @@ static inline bool table_awaits_copy(const struct table *table)
     return table->record->state == TABLE_COPYING || table->record->state == TABLE_STALE;
 }
 
+static inline bool table_keeps_history(const struct table *table)
+{
+    return write_keeps_history(table->rules.write);
+}
+
 /* Replaying held changes is idempotent only by key. A snapshot tells instead which changes a copy already has. */
 static inline bool table_copies_in_snapshot(const struct table *table)
 {
-    return table->record->schema->key_count == 0 || table->needs_snapshot;
+    return table->record->schema->key_count == 0 || table_keeps_history(table) || table->needs_snapshot;
+}
+
+/* What marks the table's rows in its target, or NULL if they are alone there. */
+static inline const char *table_shard(const struct table *table)
+{
+    return table->record->placement.merged ? table->record->placement.source : NULL;
 }

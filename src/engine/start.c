@@ -4,100 +4,29 @@
 #include "base/fault.h"
 #include "base/log.h"
 #include "engine/checkpoint.h"
-#include "engine/held.h"
 #include "engine/requests.h"
-#include "engine/status.h"
 #include "engine/survey.h"
 #include "engine/tables.h"
 
-#define OWNER_POLL_MS 250
-
-/* ---- Becoming the owner ---- */
-
-static bool await_previous_owner(struct run *run, struct error *err)
+static bool store_connection(struct run *run, struct error *err)
 {
-    const struct record_header *header = run->header;
-    if (run->engine->options.take_over || !status_is_running(header))
+    struct record_changes changes = {0};
+    record_put_connection(&changes, run->connection);
+    bool ok = tenure_commit(run->tenure, run->feed, NULL, 0, &changes, err);
+    record_changes_clear(&changes);
+    return ok;
+}
+
+/* The first run of a process finds its source open, and enrolled. */
+static bool connect(struct run *run, struct error *err)
+{
+    if (run->feed->end.source)
         return true;
-    log_info("the task was last run by process %lld on %s; waiting to see whether that has ended",
-             (long long)header->owner.pid, header->owner.host);
-    int64_t heartbeat_us = header->heartbeat_us;
-    int64_t deadline_ms = clock_steady_ms() + HEARTBEAT_LAPSE_MS;
-    while (status_is_running(header) && clock_steady_ms() < deadline_ms) {
-        if (header->heartbeat_us != heartbeat_us)
-            return error_set(err, ERROR_FAILED,
-                             "the task %s is running as process %lld on %s. Stop that one first, or use --take-over",
-                             run->task->name, (long long)header->owner.pid, header->owner.host);
-        if (latch_wait(&run->engine->abort, OWNER_POLL_MS))
-            return error_set(err, ERROR_CANCELLED, "stopped");
-        if (!ends_reload_record(&run->ends, err))
-            return false;
-    }
-    return true;
-}
-
-static bool check_selection(struct run *run, struct error *err)
-{
-    schema_list tables = {0};
-    bool ok = ends_list_tables(&run->ends, &tables, err) && task_check_names(run->task, &tables, err);
-    if (ok && tables.count == 0)
-        log_warning("no table of the source is selected yet");
-    schema_list_clear(&tables);
-    return ok;
-}
-
-static bool claim(struct run *run, struct error *err)
-{
-    struct engine *engine = run->engine;
-    struct record_header *header = run->header;
-    bool uses_log = run->ends.source_config.uses_log;
-    if (engine->claimed && !text_equal(header->owner.id.text, engine->self.id.text))
-        return error_set(err, ERROR_FENCED, "another process has taken over the task %s", run->task->name);
-    if (!ends_open_source(&run->ends, &engine->abort, err) || !ends_match(&run->ends, err) ||
-        (uses_log && !run->source->admit(run->ends.source, !header->enlisted, err)) ||
-        (!run->ends.record.exists && !check_selection(run, err)) ||
-        (!engine->claimed && !await_previous_owner(run, err)))
+    run_leave(run);
+    if (!run_return(run, feed_connect(run->feed, run->connection, err)))
         return false;
-
-    run->follows_crash = header->running || header->failure;
-    if (!header->task_id)
-        header->task_id = text_copy(random_uuid().text);
-    text_replace(&header->source_url, run->task->source_url);
-    text_replace(&header->source_identity, run->ends.identity);
-    text_replace(&header->waiting_on, "source");
-    text_replace(&header->failure, NULL);
-    if (!uses_log)
-        text_replace(&header->position, NULL);
-    header->enlisted = header->enlisted || uses_log;
-    header->retired = false;
-    header->running = true;
-    header->lag = UNKNOWN_LAG;
-    if (!ends_claim(&run->ends, &engine->self, err))
-        return false;
-    engine->claimed = true;
-    fault_point("start.claimed");
-    tables_sweep(run, NULL);
-    return engine->heartbeat || heartbeat_start(run->task, &engine->self, &engine->heartbeat, err);
-}
-
-/* What crashes left behind: held changes that no record names, and the heartbeats of earlier owners. */
-static bool find_stray_parcels(struct run *run, struct error *err)
-{
-    struct map named = {0};
-    for (size_t i = 0; i < run->tables.count; i++) {
-        const text_list *parcels = &run->tables.items[i]->record->copy.parcels;
-        for (size_t k = 0; k < parcels->count; k++)
-            map_put(&named, bytes_of_text(parcels->items[k]), run);
-    }
-    text_list names = {0};
-    bool ok = run->target->parcel_list(run->ends.target, HELD_FOLDER, &names, err) &&
-              run->target->parcel_list(run->ends.target, HEARTBEAT_FOLDER, &names, err);
-    for (size_t i = 0; i < names.count; i++)
-        if (!map_get(&named, bytes_of_text(names.items[i])) && !strstr(names.items[i], run->engine->self.id.text))
-            ARRAY_PUSH(run->spent_parcels, text_copy(names.items[i]));
-    text_list_clear(&names);
-    map_free(&named);
-    return ok;
+    feed_enrol(run->feed, run->connection);
+    return store_connection(run, err);
 }
 
 /* ---- The log ---- */
@@ -111,30 +40,43 @@ static void forget_progress(struct run *run, const char *reason)
 
 static bool open_stream(struct run *run, struct error *err)
 {
-    return reader_open(run->source, &run->ends.source_config, run->header->position, &run->engine->abort,
-                       &run->engine->inbox, &run->reader, err);
+    struct feed *feed = run->feed;
+    struct reader *reader = NULL;
+    run_leave(run);
+    bool ok = run_return(run, reader_open(run->source, &feed->end.config, run->connection->position, &feed->cancel,
+                                          &feed->inbox, &reader, err));
+    run->reader = reader;
+    return ok;
 }
 
 static bool enlist(struct run *run, struct error *err)
 {
+    const struct source_end *end = &run->feed->end;
+    const char *task_id = run->tenure->end.record.header.task_id;
+    bool begins_empty = run->task->read == READ_INCREMENTAL && run->tables.count == 0;
     schema_list found = {0};
     schema_list fit = {0};
-    bool ok = ends_list_tables(&run->ends, &found, err);
+    char *position = NULL;
+    run_expect_wait(run, "an open transaction");
+    run_leave(run);
+    bool ok = source_end_list(end, false, &found, err);
     for (size_t i = 0; i < found.count; i++)
         if (!found.items[i]->problem)
             ARRAY_PUSH(fit, found.items[i]);
-    heartbeat_expect_wait(run->engine->heartbeat, "an open transaction");
-    ok = ok && run->source->enlist(run->ends.source, run->header->task_id, &fit, &run->header->position, err);
-    free(fit.items);
-    schema_list_clear(&found);
+    ok = ok && run->source->enlist(end->source, task_id, &fit, &position, err);
     if (ok)
         fault_point("start.enlisted");
-    run->begin_empty = run->task->read == READ_INCREMENTAL && run->tables.count == 0;
+    if (ok && begins_empty && run->task->start) {
+        text_replace(&position, NULL);
+        ok = run->source->seek(end->source, run->task->start, &position, err);
+    }
+    run_return(run, ok);
+    free(fit.items);
+    schema_list_clear(&found);
+    run->connection->position = position;
+    run->begin_empty = begins_empty;
     forget_progress(run, "the source's log begins anew");
-    if (!ok || !run->begin_empty || !run->task->start)
-        return ok;
-    text_replace(&run->header->position, NULL);
-    return run->source->seek(run->ends.source, run->task->start, &run->header->position, err);
+    return ok;
 }
 
 /* The record gives up its position first, so that no crash can pair that position with the new log. */
@@ -145,52 +87,82 @@ static bool give_up_position(struct run *run, struct error *err)
                          "%s. Changes were missed, and source.on_log_lost is stop. To copy every table again and carry "
                          "on, run once with --set source.on_log_lost=resync",
                          err->message);
+    source_end_blame(&run->feed->end, err);
     log_warning("%s. Every table will be copied again", err->message);
-    text_replace(&run->header->position, NULL);
-    text_replace(&run->engine->once_position, NULL);
-    if (!ends_commit_header(&run->ends, err))
+    text_replace(&run->connection->position, NULL);
+    text_replace(&run->feed->once_position, NULL);
+    if (!store_connection(run, err))
         return false;
-    text_replace(&run->engine->log_gap, NULL);
+    text_replace(&run->feed->log_gap, NULL);
     return true;
 }
 
 static bool resume_stream(struct run *run, struct error *err)
 {
-    const char *gap = run->engine->log_gap;
+    const char *gap = run->feed->log_gap;
     return (gap ? error_set(err, ERROR_LOG_LOST, "%s", gap) : open_stream(run, err)) ||
            (err->kind == ERROR_LOG_LOST && give_up_position(run, err));
 }
 
-static bool start_with_log(struct run *run, struct error *err)
+static bool begin_copies(struct run *run, struct error *err)
 {
-    if (run->header->position && !resume_stream(run, err))
-        return false;
-    bool fresh = !run->header->position;
-    run->stream_behind_us = fresh ? 0 : -1;
-    if (run->task->start && run->tables.count && !run->engine->failures)
-        log_info("the task has run before, so it goes on from where it was and not from %s", run->task->start);
-    return (!fresh || (enlist(run, err) && open_stream(run, err))) &&
-           copier_create(run->task, &run->ends.source_config, NULL, &run->engine->inbox, &run->copier, err) &&
-           requests_obey(run, err) && survey_tables(run, err) && reader_start(run->reader, err) &&
-           (!fresh || checkpoint_start(run, err));
+    return copier_create(run->task, &run->feed->end.config, run->snapshot, &run->feed->inbox, &run->tenure->copy_limits,
+                         &run->copier, err) &&
+           requests_obey(run, err) && survey_tables(run, err);
 }
 
+static bool start_with_log(struct run *run, struct error *err)
+{
+    if (run->connection->position && !resume_stream(run, err))
+        return false;
+    bool fresh = !run->connection->position;
+    run->stream_behind_us = fresh ? 0 : -1;
+    if (run->task->start && run->tables.count && !run->feed->failures)
+        log_info("the task has run before, so it goes on from where it was and not from %s", run->task->start);
+    return (!fresh || (enlist(run, err) && open_stream(run, err))) && begin_copies(run, err) &&
+           reader_start(run->reader, err) && (!fresh || checkpoint_start(run, err));
+}
+
+/* The session that holds the snapshot sees nothing newer, so the survey finds the tables as they are in it. */
 static bool start_without_log(struct run *run, struct error *err)
 {
     forget_progress(run, NULL);
-    /* The session that holds the snapshot sees nothing newer, so the survey finds the tables as they are in it. */
-    return run->source->freeze(run->ends.source, NULL, &run->snapshot, err) &&
-           copier_create(run->task, &run->ends.source_config, run->snapshot, &run->engine->inbox, &run->copier, err) &&
-           requests_obey(run, err) && survey_tables(run, err);
+    return ASK_SOURCE(run, freeze, NULL, &run->snapshot, err) && begin_copies(run, err);
 }
 
 bool run_start(struct run *run, struct error *err)
 {
-    if (!ends_open_target(&run->ends, err) || !claim(run, err))
-        return false;
+    const char *label = run->feed->connection->label;
+    run->stream_behind_us = -1;
+    if (!record_load(run->target, run->tenure->end.target, label, &run->record, err))
+        return tenure_fail(run->tenure, run->feed, err);
+    run->connection = record_connection(&run->record, label);
     tables_load(run);
-    bool ok = find_stray_parcels(run, err) &&
-              (run->ends.source_config.uses_log ? start_with_log : start_without_log)(run, err);
+    bool ok = connect(run, err) && (run->feed->end.config.uses_log ? start_with_log : start_without_log)(run, err);
+    run->stream_behind_us = run->reader ? run->stream_behind_us : 0;
     run->cut_due_ms = clock_steady_ms() + run->task->checkpoint_interval_ms;
     return ok;
+}
+
+void run_end(struct run *run)
+{
+    struct reader *reader = run->reader;
+    run->reader = NULL;
+    run_leave(run);
+    reader_destroy(reader);
+    run_return(run, true);
+    tables_free(run);
+    copier_destroy(run->copier);
+    for (struct message *message; (message = inbox_take(&run->feed->inbox, 0)); message_destroy(message))
+        if (message->kind == MESSAGE_CHUNK)
+            run->target->stage_discard(run->tenure->end.target, message->event.text);
+    for (size_t i = 0; i < run->unreleased.count; i++)
+        schema_release(run->unreleased.items[i].schema);
+    free(run->unreleased.items);
+    record_changes_clear(&run->changes);
+    text_list_clear(&run->spent_parcels);
+    text_list_clear(&run->spent_chunks);
+    free(run->awaited);
+    free(run->snapshot);
+    record_free(&run->record);
 }

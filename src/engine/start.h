@@ -1,7 +1,8 @@
-/* From nothing to a flowing run: both ends checked, the task claimed, and every table resumed or on its way. */
+/* From the record to a flowing run, with every table resumed or on its way; and back. */
 #pragma once
 
 #include "engine/run.h"
 
-/* Nothing is created in the source or the target until both have been found fit. */
 bool run_start(struct run *run, struct error *err);
+/* Call it in any case. Drops all that is uncommitted. */
+void run_end(struct run *run);

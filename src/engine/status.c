@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "engine/ends.h"
+#include "engine/naming.h"
 
 #define READ_ATTEMPTS 3
 
@@ -37,18 +38,35 @@ static json_t *lag_json(const struct record_header *header, int64_t behind_us)
     return json_real((double)lag_ms / 1000);
 }
 
-static json_t *table_json(const struct record_header *header, const struct table_record *table, const struct map *infos)
+static json_t *events_json(const json_t *stored)
 {
-    const struct schema *schema = table->schema;
-    json_t *name = json_sprintf("%s.%s", schema->space, schema->name);
-    const struct table_info *info = map_get(infos, bytes_of_text(json_string_value(name)));
+    json_t *events = json_array();
+    for (size_t i = 0; i < json_array_size(stored); i++) {
+        const json_t *event = json_array_get(stored, i);
+        json_array_append_new(events,
+                              json_pack("{so ss ss ss}", "time", time_json(json_int_at(event, "time_us")), "change",
+                                        json_text_at(event, "change"), "policy", json_text_at(event, "policy"),
+                                        "detail", json_text_at(event, "detail")));
+    }
+    return events;
+}
+
+static json_t *table_json(const struct record *record, const struct connection_record *connection,
+                          const struct table_record *table, const struct map *infos)
+{
+    const struct placement *placement = &table->placement;
+    char *name = naming_full(record->connections.count > 1, table->connection, table->space, table->name);
+    const struct table_info *info = placement->name ? map_get_pair(infos, placement->space, placement->name) : NULL;
     json_t *json =
-        json_pack("{so ss so ss? ss? ss? sI sI so}", "name", name, "state", table_state_name(table->state), "rows",
+        json_pack("{ss ss so sb ss so ss? ss? ss? sI sI sI so so}", "name", name, "connection", table->connection,
+                  "target", placement->name ? json_sprintf("%s.%s", placement->space, placement->name) : json_null(),
+                  "merged", placement->merged, "state", table_state_name(table->state), "rows",
                   info && info->rows >= 0 ? json_integer(info->rows) : json_null(), "reason", table->reason, "note",
-                  schema->note, "position", table->position, "stand_ins", (json_int_t)table->stand_ins, "copies",
-                  (json_int_t)table->copies, "since", time_json(table->since_us));
-    int64_t behind_us = table->state == TABLE_STREAMING ? header->lag.stream_us : table->since_us;
-    json_object_set_new(json, "lag_seconds", lag_json(header, table->state == TABLE_REMOVED ? -1 : behind_us));
+                  table->schema->note, "position", table->position, "stand_ins", (json_int_t)table->stand_ins,
+                  "rejected", (json_int_t)table->rejected, "copies", (json_int_t)table->copies, "since",
+                  time_json(table->since_us), "events", events_json(table->events));
+    int64_t behind_us = table->state == TABLE_STREAMING ? connection->lag.stream_us : table->since_us;
+    json_object_set_new(json, "lag_seconds", lag_json(&record->header, table_is_out(table) ? -1 : behind_us));
     if (table->copy.chunks.count) {
         json_int_t done = 0;
         for (size_t i = 0; i < table->copy.chunks.count; i++)
@@ -56,54 +74,94 @@ static json_t *table_json(const struct record_header *header, const struct table
         json_object_set_new(json, "chunks",
                             json_pack("{sI sI}", "done", done, "total", (json_int_t)table->copy.chunks.count));
     }
+    free(name);
     return json;
 }
 
-static bool is_wanted(const struct schema *schema, const text_list *only)
+static bool is_wanted(const struct table_record *table, const text_list *only)
 {
     for (size_t i = 0; i < only->count; i++)
-        if (schema_has_name(schema->space, schema->name, only->items[i]))
+        if (naming_matches(table, only->items[i]))
             return true;
     return only->count == 0;
 }
 
+static json_t *connection_json(const struct record_header *header, const struct connection_record *connection)
+{
+    return json_pack("{ss ss ss? so ss? ss?}", "name", connection->label, "source", connection->url, "position",
+                     connection->position, "lag_seconds", lag_json(header, connection->lag.task_us), "waiting_on",
+                     status_is_running(header) ? connection->waiting_on : NULL, "failure", connection->failure);
+}
+
+/* The task is as far behind as its worst connection. Only a sole one has a source and a position to give it. */
 static json_t *task_json(const char *name, const struct record *record, const text_list *only, const struct map *infos)
 {
     const struct record_header *header = &record->header;
+    json_t *connections = json_array();
     json_t *tables = json_array();
-    for (size_t i = 0; i < record->tables.count; i++)
-        if (is_wanted(record->tables.items[i]->schema, only))
-            json_array_append_new(tables, table_json(header, record->tables.items[i], infos));
+    const char *waiting_on = NULL;
+    const char *failure = header->failure;
+    int64_t behind_us = 0;
+    for (size_t c = 0; c < record->connections.count; c++) {
+        const struct connection_record *connection = record->connections.items[c];
+        for (size_t i = 0; i < connection->tables.count; i++)
+            if (is_wanted(connection->tables.items[i], only))
+                json_array_append_new(tables, table_json(record, connection, connection->tables.items[i], infos));
+        if (connection->removed)
+            continue;
+        json_array_append_new(connections, connection_json(header, connection));
+        behind_us = lag_worse_us(behind_us, connection->lag.task_us);
+        waiting_on = waiting_on ? waiting_on : connection->waiting_on;
+        failure = failure ? failure : connection->failure;
+    }
+    const json_t *sole = json_array_size(connections) == 1 ? json_array_get(connections, 0) : NULL;
     bool running = status_is_running(header);
-    return json_pack("{ss ss ss s{ss sI so} ss? so ss? ss? so}", "name", name, "source", header->source_url, "state",
+    return json_pack("{ss ss? ss s{ss sI so} ss? so ss? ss? so so}", "name", name, "source",
+                     json_text_at(sole, "source"), "state",
                      running           ? "running"
                      : header->retired ? "retired"
                                        : "stopped",
                      "owner", "host", header->owner.host, "pid", (json_int_t)header->owner.pid, "heartbeat",
-                     time_json(header->heartbeat_us), "position", header->position, "lag_seconds",
-                     lag_json(header, header->lag.task_us), "waiting_on", running ? header->waiting_on : NULL,
-                     "failure", header->failure, "tables", tables);
+                     time_json(header->heartbeat_us), "position", json_text_at(sole, "position"), "lag_seconds",
+                     lag_json(header, behind_us), "waiting_on", running ? waiting_on : NULL, "failure", failure,
+                     "connections", connections, "tables", tables);
+}
+
+/* The name of the one target table that `only` can mean, or NULL. Listing all takes long if they are thousands. */
+static const char *sole_target(const struct record *record, const text_list *only)
+{
+    const char *name = NULL;
+    for (size_t c = 0; only->count && c < record->connections.count; c++) {
+        for (size_t i = 0; i < record->connections.items[c]->tables.count; i++) {
+            const struct table_record *table = record->connections.items[c]->tables.items[i];
+            if (!table->placement.name || !is_wanted(table, only))
+                continue;
+            if (name && !text_equal(name, table->placement.name))
+                return NULL;
+            name = table->placement.name;
+        }
+    }
+    return name;
 }
 
 static bool add_task(const struct task *task, const char *name, const text_list *only, json_t *tasks, struct error *err)
 {
-    struct ends ends;
+    struct target_end end;
     struct arena arena = {0};
     struct map infos = {0};
     const struct table_info *listed;
     size_t count;
-    ends_init(&ends, task, name);
-    bool ok = ends_open_target(&ends, err) && (ends.record.exists || status_no_such_task(task, name, err)) &&
-              task->target->list(ends.target, only->count == 1 ? only->items[0] : NULL, &arena, &listed, &count, err);
+    target_end_init(&end, task, name);
+    bool ok = target_end_open(&end, err) && (end.record.exists || status_no_such_task(task, name, err)) &&
+              task->target->list(end.target, sole_target(&end.record, only), &arena, &listed, &count, err);
     for (size_t i = 0; ok && i < count; i++)
         if (text_equal(listed[i].task, name))
-            map_put(&infos, bytes_of_text(arena_format(&arena, "%s.%s", listed[i].space, listed[i].name)),
-                    (void *)&listed[i]);
+            map_put_pair(&infos, listed[i].space, listed[i].name, (void *)&listed[i]);
     if (ok)
-        json_array_append_new(tasks, task_json(name, &ends.record, only, &infos));
+        json_array_append_new(tasks, task_json(name, &end.record, only, &infos));
     map_free(&infos);
     arena_free(&arena);
-    ends_close(&ends);
+    target_end_close(&end);
     return ok;
 }
 
@@ -113,11 +171,11 @@ bool status_list_tasks(const struct task *task, text_list *names, struct error *
         ARRAY_PUSH(*names, text_copy(task->name));
         return true;
     }
-    struct ends ends;
-    ends_init(&ends, task, NULL);
-    bool ok = ends_open_target(&ends, err) && task->target->tasks(ends.target, names, err) &&
+    struct target_end end;
+    target_end_init(&end, task, NULL);
+    bool ok = target_end_open(&end, err) && task->target->tasks(end.target, names, err) &&
               (names->count || status_no_such_task(task, NULL, err));
-    ends_close(&ends);
+    target_end_close(&end);
     return ok;
 }
 

@@ -1,60 +1,53 @@
 #include "engine/survey.h"
 
 #include "base/log.h"
+#include "engine/copies.h"
+#include "engine/ddl.h"
+#include "engine/departures.h"
 #include "engine/tables.h"
 
-/* Tables that were removed while the source could not let go of them have this as their reason. */
-#define STILL_LOGGED "the source still logs it"
+struct survey {
+    struct run *run;
+    schema_list found;
+    const struct schema **current; /* by table number */
+    ARRAY(const struct schema *) unknown;
+    table_list awaited; /* tables of which the stream is to tell */
+    bool follows_edit;  /* new tables are there by the user's choice, whatever the policy */
+    bool postponed;     /* some new table waits for a later survey */
+};
 
-static void release_later(struct run *run, const struct schema *schema)
+/* ---- Releasing ---- */
+
+static void release_later(struct run *run, struct table *table, const struct schema *schema)
 {
     if (run->reader)
-        ARRAY_PUSH(run->unreleased, schema_retain(schema));
+        ARRAY_PUSH(run->unreleased, (struct release){table, schema_retain(schema)});
+    table->excluded = true;
 }
 
-static void note_departed(struct run *run, const struct schema *const *current)
+static bool is_synced(const struct run *run, const struct schema *schema)
 {
-    for (size_t i = 0; i < run->tables.count; i++) {
-        struct table *table = run->tables.items[i];
-        const struct schema *known = table->record->schema;
-        bool removed = table->record->state == TABLE_REMOVED;
-        if (removed ? current[i] || !table->record->reason || table->excluded
-                    : current[i] && current[i]->table == known->table)
-            continue;
-        release_later(run, known);
-        if (current[i])
-            table_copy_again(run, table, "another table has taken its name");
-        else if (!removed)
-            table_remove(run, table, run->reader ? STILL_LOGGED : NULL);
-        table->excluded = !current[i];
-    }
-}
-
-static void keep_blocked(struct run *run, struct table *table, const struct schema *now)
-{
-    if (!table->excluded || !text_equal(table->record->reason, now->problem)) {
-        table_block(run, table, now->problem);
-        table_set_schema(table, now);
-        release_later(run, now);
-    }
-    table->excluded = table->may_retry = true;
+    const struct table *table = table_find(run, schema->space, schema->name);
+    return !schema->problem && task_takes_key(run->task, schema->key_count > 0) &&
+           !(table && table->record->state == TABLE_IGNORED);
 }
 
 /* A table that is locked waits for the next survey. One that is wanted again, under any name, stays. */
-static bool release_tables(struct run *run, const schema_list *found, struct error *err)
+static bool release_tables(const struct survey *survey, struct error *err)
 {
+    struct run *run = survey->run;
     struct map wanted = {0};
-    for (size_t i = 0; run->unreleased.count && i < found->count; i++)
-        if (!found->items[i]->problem)
-            map_put(&wanted, MAP_KEY(found->items[i]->table), run);
+    for (size_t i = 0; run->unreleased.count && i < survey->found.count; i++)
+        if (is_synced(run, survey->found.items[i]))
+            map_put(&wanted, MAP_KEY(survey->found.items[i]->table), run);
     bool ok = true;
     for (size_t i = run->unreleased.count; ok && i-- > 0;) {
-        const struct schema *schema = run->unreleased.items[i];
-        if (!map_get(&wanted, MAP_KEY(schema->table)) && !run->source->exclude(run->ends.source, schema, err)) {
+        struct table *table = run->unreleased.items[i].table;
+        const struct schema *schema = run->unreleased.items[i].schema;
+        if (!map_get(&wanted, MAP_KEY(schema->table)) && !ASK_SOURCE(run, exclude, schema, err)) {
             ok = err->kind == ERROR_STALE || error_wrap(err, "releasing %s.%s", schema->space, schema->name);
             continue;
         }
-        struct table *table = table_find(run, schema->space, schema->name);
         if (table->record->state == TABLE_REMOVED) {
             text_replace(&table->record->reason, NULL);
             table->record_changed = true;
@@ -66,55 +59,215 @@ static bool release_tables(struct run *run, const schema_list *found, struct err
     return ok;
 }
 
-static void check_unchanged(struct run *run, struct table *table, const struct schema *now)
+/* ---- Which table is which ---- */
+
+/* Whether the stream has, or will have, every change up to where the table's definition changed. */
+static bool is_streaming(const struct table *table)
 {
-    const char *reason = NULL;
-    enum schema_change change = run->source->compare(table->record->schema, now, &reason);
-    if (change == SCHEMA_CHANGED)
-        table_copy_again(run, table, reason);
-    else if (change == SCHEMA_REFRESHED)
-        table_set_schema(table, now);
+    return table->phase == PHASE_LIVE || (table->may_resume && !table->record->copy.id);
 }
 
-static bool survey_table(struct run *run, struct table *table, const struct schema *now, struct error *err)
+/* Without a log nothing tells of a rename, so there names count. */
+static void match_tables(struct survey *survey)
 {
+    struct run *run = survey->run;
+    struct map by_identity = {0};
+    for (size_t i = 0; run->reader && i < run->tables.count; i++) {
+        struct table *table = run->tables.items[i];
+        if (!table_is_out(table->record) && !table->departure)
+            map_put(&by_identity, MAP_KEY(table->record->schema->table), table);
+    }
+    for (size_t i = 0; i < survey->found.count; i++) {
+        const struct schema *now = survey->found.items[i];
+        struct table *table =
+            run->reader ? map_get(&by_identity, MAP_KEY(now->table)) : table_find(run, now->space, now->name);
+        if (table && !table_is_out(table->record))
+            survey->current[table->record->number] = now;
+        else if (task_takes_key(run->task, now->key_count > 0))
+            ARRAY_PUSH(survey->unknown, now);
+    }
+    map_free(&by_identity);
+}
+
+static void deselect(struct run *run, struct table *table)
+{
+    log_info("%s is no longer selected; its rows stay in the target", table->name);
+    table_remove(run, table, run->reader ? STILL_LOGGED : NULL);
+    release_later(run, table, table->record->schema);
+}
+
+/* ---- Known tables ---- */
+
+static bool await_word(struct survey *survey, struct table *table, struct error *err)
+{
+    uint64_t tag = table->tag;
+    if (table->may_resume && !copy_resume(survey->run, table, err))
+        return false;
+    if (table->tag == tag && !table->expecting)
+        ARRAY_PUSH(survey->awaited, table);
+    return true;
+}
+
+static bool survey_missing(struct survey *survey, struct table *table, struct error *err)
+{
+    struct run *run = survey->run;
+    const struct table_record *record = table->record;
+    struct selector selector = task_selector(run->task);
+    if (!selector.selects(selector.self, record->space, record->name)) {
+        deselect(run, table);
+        return true;
+    }
+    if (table_is_renamed(table) && !selector.selects(selector.self, record->schema->space, record->schema->name))
+        return true;
+    survey->postponed = survey->postponed || run->reader;
+    if (!is_streaming(table))
+        return departures_take_drop(run, table, 0, err);
+    return await_word(survey, table, err);
+}
+
+static bool check_unchanged(struct survey *survey, struct table *table, const struct schema *now, struct error *err)
+{
+    const char *reason = NULL;
+    enum schema_change change =
+        now == table->record->schema ? SCHEMA_SAME : survey->run->source->compare(table->record->schema, now, &reason);
+    if (change == SCHEMA_REFRESHED)
+        table_set_schema(table, now);
+    if (change <= SCHEMA_REFRESHED)
+        return true;
+    bool streaming = is_streaming(table);
+    bool copies = !table_keeps_history(table) && change == SCHEMA_CHANGED;
+    /* If the rows are to stay, the stream's word records the change. */
+    if (change == SCHEMA_SHRUNK &&
+        (!streaming || (table->rules.ddl[DDL_DROP_PARTITION] != DDL_IGNORE && !table_keeps_history(table))) &&
+        !ddl_take_lost_rows(table, 0, reason, &copies, err))
+        return false;
+    if (streaming && !copies)
+        return await_word(survey, table, err);
+    table_copy_again(survey->run, table, reason ? reason : "its definition changed during its copy");
+    return true;
+}
+
+static bool survey_table(struct survey *survey, struct table *table, const struct schema *now, struct error *err)
+{
+    struct run *run = survey->run;
+    if (!task_takes_key(run->task, now->key_count > 0)) {
+        deselect(run, table);
+        return true;
+    }
     if (now->problem) {
-        keep_blocked(run, table, now);
+        if (!table->excluded || !text_equal(table->record->reason, now->problem)) {
+            table_block(run, table, now->problem, true);
+            table_set_schema(table, now);
+            release_later(run, table, now);
+        }
         return true;
     }
     table->excluded = false;
-    if (table->may_resume || table->phase > PHASE_PREPARING)
-        check_unchanged(run, table, now);
-    if (table->may_resume && !table_resume(run, table, err) && !table_absorb(run, table, err))
-        return false;
+    if (((table->may_resume || table->phase > PHASE_PREPARING) && !check_unchanged(survey, table, now, err)) ||
+        (table->may_resume && !copy_resume(run, table, err))) {
+        if (!table_absorb(run, table, err))
+            return false;
+    }
     if (table->phase != PHASE_IDLE || (table->record->state == TABLE_BLOCKED && !table->may_retry))
         return true;
+    if (now != table->record->schema)
+        table_set_schema(table, now);
+    return copy_begin(run, table, err) || table_absorb(run, table, err);
+}
 
-    if (!table_awaits_copy(table))
-        table_copy_again(run, table, NULL);
-    if (now->note)
-        log_warning("%s: %s", table->name, now->note);
+static bool survey_known(struct survey *survey, struct table *table, struct error *err)
+{
+    const struct schema *now = survey->current[table->record->number];
+    if (table_is_out(table->record)) {
+        if (table->record->state == TABLE_REMOVED && table->record->reason && !table->excluded)
+            release_later(survey->run, table, table->record->schema);
+        return true;
+    }
+    if (table->departure)
+        return true;
+    if (now)
+        return survey_table(survey, table, now, err);
+    return survey_missing(survey, table, err) || table_absorb(survey->run, table, err);
+}
+
+/* ---- New tables ---- */
+
+static bool admit_table(struct survey *survey, const struct schema *now, struct error *err)
+{
+    struct run *run = survey->run;
+    struct table *table = table_find(run, now->space, now->name);
+    if (table && !table_is_out(table->record)) {
+        run->unsettled = true;
+        return true;
+    }
+    bool ignored = table && table->record->state == TABLE_IGNORED;
+    table = table ? table : table_add(run, now);
+    enum ddl_policy policy = table->rules.ddl[DDL_CREATE_TABLE];
+    if (ignored && policy != DDL_APPLY)
+        return true;
     table_set_schema(table, now);
-    return table_begin_copy(run, table, err) || table_absorb(run, table, err);
+    if (!survey->follows_edit && !ddl_decide(table, DDL_CREATE_TABLE, 0, "it is new in the source", err))
+        return error_wrap(err, "%s", table->name);
+    if (!survey->follows_edit && policy == DDL_IGNORE) {
+        table_set_state(table, TABLE_IGNORED, NULL);
+        return true;
+    }
+    table_set_state(table, table->record->placement.commit ? TABLE_STALE : TABLE_COPYING, NULL);
+    table->excluded = false;
+    return survey_table(survey, table, now, err);
+}
+
+/* A new name may be that of a missing table, renamed. Until the stream has told, it waits. */
+static bool admit_new_tables(struct survey *survey, struct error *err)
+{
+    struct run *run = survey->run;
+    run->unsettled = survey->postponed && survey->unknown.count;
+    for (size_t i = 0; !survey->postponed && i < survey->unknown.count; i++)
+        if (!admit_table(survey, survey->unknown.items[i], err))
+            return false;
+    if (!run->unsettled && survey->follows_edit) {
+        text_replace(&run->connection->selection, task_selection(run->task));
+        record_put_connection(&run->changes, run->connection);
+    }
+    return true;
+}
+
+static bool ask_for_word(const struct survey *survey, struct error *err)
+{
+    struct run *run = survey->run;
+    char *position;
+    if (!survey->awaited.count)
+        return true;
+    if (!ASK_SOURCE(run, locate, &position, err))
+        return false;
+    for (size_t i = 0; i < survey->awaited.count; i++) {
+        struct table *table = survey->awaited.items[i];
+        if (table->phase != PHASE_LIVE)
+            continue;
+        reader_expect(run->reader, table->tag, table->followed, survey->current[table->record->number], position);
+        table->expecting = true;
+    }
+    reader_cut(run->reader, position);
+    free(position);
+    return true;
 }
 
 bool survey_tables(struct run *run, struct error *err)
 {
-    schema_list found = {0};
-    bool ok = ends_list_tables(&run->ends, &found, err);
-    const struct schema **current = memory_zeroed(run->tables.count + found.count, sizeof(struct schema *));
-    for (size_t i = 0; ok && i < found.count; i++) {
-        const struct schema *now = found.items[i];
-        struct table *table = table_find(run, now->space, now->name);
-        current[(table ? table : table_add(run, now))->record->number] = now;
-    }
+    struct survey survey = {run, .follows_edit = !text_equal(run->connection->selection, task_selection(run->task))};
+    size_t known = run->tables.count;
+    survey.current = memory_zeroed(known, sizeof(struct schema *));
+    run_leave(run);
+    bool ok = run_return(run, source_end_list(&run->feed->end, true, &survey.found, err));
     if (ok)
-        note_departed(run, current);
-    for (size_t i = 0; ok && i < run->tables.count; i++)
-        ok = !current[i] || survey_table(run, run->tables.items[i], current[i], err);
-    ok = ok && release_tables(run, &found, err);
+        match_tables(&survey);
+    for (size_t i = 0; ok && i < known; i++)
+        ok = survey_known(&survey, run->tables.items[i], err);
+    ok = ok && admit_new_tables(&survey, err) && ask_for_word(&survey, err) && release_tables(&survey, err);
     run->begin_empty = false;
-    free(current);
-    schema_list_clear(&found);
+    free(survey.current);
+    free(survey.unknown.items);
+    free(survey.awaited.items);
+    schema_list_clear(&survey.found);
     return ok;
 }

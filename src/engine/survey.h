@@ -1,6 +1,7 @@
 /*
  * Compares the source's tables with the run's. The log does not tell of every change to a table, so this comes after
- * choosing each boundary and before committing it: a table that changed meanwhile commits nothing, and is copied again.
+ * choosing each boundary and before committing it: a table whose rows may have changed meanwhile commits nothing, and
+ * is copied again. Of any other change, the stream is asked to tell in its turn.
  */
 #pragma once
 

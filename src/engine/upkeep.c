@@ -2,49 +2,69 @@
 
 #include "base/clock.h"
 #include "base/fault.h"
-#include "engine/tables.h"
+#include "engine/outlets.h"
 
 #define QUIET_AFTER_MS (10 * 60 * 1000)
 #define LONGEST_UPKEEP_MS 5000
 
-static enum tidiness wanted_tidiness(const struct run *run, const struct table *table)
+static enum tidiness wanted_tidiness(const struct run *run, const struct destination *destination)
 {
-    return MAX(table->asked_tidiness,
-               run->committed_ms - table->published_ms >= QUIET_AFTER_MS ? TIDY_QUIET : TIDY_BUSY);
+    return MAX(destination->asked_tidiness,
+               run->committed_ms - destination->published_ms >= QUIET_AFTER_MS ? TIDY_QUIET : TIDY_BUSY);
 }
 
-/* Half the time to the next checkpoint, while the stream fills the inbox. A request or a last checkpoint takes what it
- * needs. */
-static bool tidy(struct run *run, struct table *table, struct error *err)
+/*
+ * Half the time to the next checkpoint, while the streams fill their inboxes. A request or a last checkpoint takes what
+ * it needs.
+ */
+static bool tidy(struct run *run, struct outlet *outlet, struct error *err)
 {
-    int64_t budget_ms = MIN(run->task->checkpoint_interval_ms / 2, LONGEST_UPKEEP_MS);
-    return run->target->tidy(table->target, wanted_tidiness(run, table),
-                             run->done || table->asked_tidiness ? INT64_MAX : run->committed_ms + budget_ms,
-                             &table->tidied, err);
+    struct destination *destination = outlet->destination;
+    int64_t budget_ms =
+        MIN(run->task->checkpoint_interval_ms / 2, LONGEST_UPKEEP_MS) / (int64_t)run->task->connection_count;
+    bool ok = run->target->tidy(destination->table, wanted_tidiness(run, destination),
+                                run->done || destination->asked_tidiness ? INT64_MAX : run->committed_ms + budget_ms,
+                                &outlet->changed, err);
+    destination->asked_tidiness = TIDY_BUSY;
+    return ok;
+}
+
+/* Half a rearrangement must not go out with another connection's commit. */
+static bool tidy_shared(struct run *run, struct outlet *outlet, struct error *err)
+{
+    return tidy(run, outlet, err) || (outlet->destination->users > 1 && (err->kind = ERROR_CONFLICT, false));
+}
+
+static bool is_published(const struct outlet *outlet)
+{
+    for (size_t i = 0; i < outlet->users.count; i++)
+        if (outlet->users.items[i]->phase == PHASE_LIVE)
+            return true;
+    return !outlet->users.count;
 }
 
 bool upkeep_tables(struct run *run, struct error *err)
 {
-    table_list untidy = {0};
+    outlet_list untidy = {0};
     bool stopping = latch_is_set(&run->engine->stop);
-    for (size_t i = 0; run->target->tidy && i < run->tables.count; i++) {
-        struct table *table = run->tables.items[i];
-        if (table->phase == PHASE_LIVE &&
-            (table->asked_tidiness ||
-             (!stopping && run->target->is_untidy(table->target, wanted_tidiness(run, table)))))
-            ARRAY_PUSH(untidy, table);
+    for (size_t i = 0; run->target->tidy && i < run->outlets.count; i++) {
+        const struct destination *destination = run->outlets.items[i]->destination;
+        if (is_published(run->outlets.items[i]) &&
+            (destination->asked_tidiness ||
+             (!stopping && run->target->is_untidy(destination->table, wanted_tidiness(run, destination)))))
+            ARRAY_PUSH(untidy, run->outlets.items[i]);
     }
-    bool ok = tables_in_parallel(run, &untidy, tidy, NULL, err);
+    bool ok = outlets_in_parallel(run, &untidy, tidy_shared, NULL, err);
 
     ARRAY(struct publish) publishes = {0};
-    for (size_t i = 0; i < untidy.count; i++) {
-        untidy.items[i]->asked_tidiness = TIDY_BUSY;
-        if (untidy.items[i]->phase == PHASE_LIVE && untidy.items[i]->tidied)
-            ARRAY_PUSH(publishes, (struct publish){untidy.items[i]->target, NULL});
+    for (size_t i = 0; untidy.count && i < run->outlets.count; i++) {
+        if (run->outlets.items[i]->changed)
+            ARRAY_PUSH(publishes, (struct publish){run->outlets.items[i]->destination->table});
+        run->outlets.items[i]->changed = false;
     }
     if (ok && publishes.count) {
         fault_point("upkeep.rewritten");
-        ok = run->target->commit(run->ends.target, publishes.items, publishes.count, (struct entry_list){0}, err);
+        ok = tenure_commit(run->tenure, run->feed, publishes.items, publishes.count, &(struct record_changes){0}, err);
     }
     free(publishes.items);
     free(untidy.items);

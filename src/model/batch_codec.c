@@ -22,6 +22,12 @@ void batch_encode(const struct batch *batch, struct buffer *out)
     buffer_append(out, batch->times, batch->rows * sizeof *batch->times);
     for (uint32_t i = 0; i < batch->schema->field_count; i++)
         encode_column(&batch->columns[i], out);
+    buffer_le32(out, (uint32_t)batch->bad.count);
+    for (size_t i = 0; i < batch->bad.count; i++) {
+        buffer_le32(out, batch->bad.items[i].row);
+        buffer_le32(out, batch->bad.items[i].column);
+        buffer_append(out, batch->bad.items[i].reason, strlen(batch->bad.items[i].reason) + 1);
+    }
 }
 
 static bool take(struct cursor *in, void *into, size_t size)
@@ -72,5 +78,14 @@ bool batch_decode(struct cursor *in, struct batch *batch)
               take(in, batch->times, rows * sizeof *batch->times);
     for (uint32_t i = 0; ok && i < batch->schema->field_count; i++)
         ok = decode_column(in, &batch->columns[i], rows);
-    return ok;
+    for (uint32_t count = cursor_le32(in); ok && count; count--) {
+        uint32_t row = cursor_le32(in);
+        uint32_t column = cursor_le32(in);
+        const char *reason = cursor_text(in);
+        if ((ok = !in->failed && row < rows && column < batch->schema->field_count))
+            batch_mark_bad(batch, row, column, "%s", reason);
+    }
+    for (uint32_t row = 0; ok && row < rows; row++)
+        ok = batch->ops[row] <= OP_REPLACE && (batch->ops[row] != OP_BEFORE || row + 1 < rows);
+    return ok && !in->failed;
 }

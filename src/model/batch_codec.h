@@ -1,4 +1,4 @@
-/* Batches as bytes, for changes that wait in the target. The schema is not stored, nor are bad cells. */
+/* Batches as bytes, for changes that wait in the target. The schema is not stored. */
 #pragma once
 
 #include "base/cursor.h"

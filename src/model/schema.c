@@ -24,6 +24,23 @@ struct schema *schema_project(const struct schema *schema, const uint32_t *index
     return part;
 }
 
+struct schema *schema_copy(const struct schema *schema)
+{
+    uint32_t *all = memory_zeroed(schema->field_count, sizeof *all);
+    for (uint32_t i = 0; i < schema->field_count; i++)
+        all[i] = i;
+    struct schema *copy = schema_project(schema, all, schema->field_count);
+    copy->table = schema->table;
+    copy->key_count = schema->key_count;
+    copy->repeats = schema->repeats;
+    memcpy(copy->key, schema->key, schema->key_count * sizeof *schema->key);
+    copy->driver_state = arena_text(&copy->arena, schema->driver_state);
+    copy->problem = arena_text(&copy->arena, schema->problem);
+    copy->note = arena_text(&copy->arena, schema->note);
+    free(all);
+    return copy;
+}
+
 const struct schema *schema_retain(const struct schema *schema)
 {
     ((struct schema *)schema)->references++;

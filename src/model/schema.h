@@ -38,6 +38,7 @@ typedef ARRAY(const struct schema *) schema_list;
 
 /* One reference, `field_count` zeroed fields, and room for as many key indexes. */
 struct schema *schema_create(const char *space, const char *name, uint32_t field_count);
+struct schema *schema_copy(const struct schema *schema);
 /* The given fields of `schema` in the given order, with no key. */
 struct schema *schema_project(const struct schema *schema, const uint32_t *indexes, uint32_t count);
 const struct schema *schema_retain(const struct schema *schema);

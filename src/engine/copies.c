@@ -1,0 +1,213 @@
+#include "engine/copies.h"
+
+#include "base/fault.h"
+#include "base/log.h"
+#include "engine/ddl.h"
+#include "engine/outlets.h"
+#include "engine/rejects.h"
+#include "engine/tables.h"
+
+static void follow(struct run *run, struct table *table, const char *after, enum phase phase)
+{
+    enum write_mode write = table->rules.write;
+    table->followed = schema_retain(table->record->schema);
+    reader_follow(run->reader, table->followed,
+                  &(struct follow){after, table->tag, write == WRITE_SOFT_DELETE || write == WRITE_CHANGELOG});
+    table_set_phase(run, table, phase);
+}
+
+static void check_all_read(struct run *run, struct table *table)
+{
+    if (table->chunks_left)
+        return;
+    table_end_job(run, table);
+    table_set_phase(run, table, PHASE_READ);
+    run->unlocated = true;
+    fault_point("copy.read");
+}
+
+static bool start_reading(struct run *run, struct table *table, struct error *err)
+{
+    const struct copy_record *resumed = table->record->copy.resumable ? &table->record->copy : NULL;
+    if (!outlet_align(run, table->outlet, err))
+        return false;
+    table->job = copier_copy(run->copier, table->tag, table->record->schema, table->outlet->destination->table,
+                             table_new_mapping(run, table), table_copies_in_snapshot(table), resumed);
+    table_set_phase(run, table, PHASE_READING);
+    if (!resumed)
+        return true;
+    table->chunks_left = 0;
+    for (size_t i = 0; i < resumed->chunks.count; i++)
+        table->chunks_left += !resumed->chunks.items[i].token;
+    if (resumed->chunks.count)
+        log_info("resuming the copy of %s, with %zu of %zu chunks left", table->name, table->chunks_left,
+                 resumed->chunks.count);
+    check_all_read(run, table);
+    return true;
+}
+
+static bool place(struct run *run, struct table *table, struct error *err)
+{
+    struct table_record *record = table->record;
+    struct destinations *set = &run->tenure->destinations;
+    if (!text_equal(table->rules.space, record->placement.space) ||
+        !text_equal(table->rules.name, record->placement.name)) {
+        if (table->member) /* it was out when the rules changed */
+            table_forget_placement(run, table);
+        if (!destinations_place(set, &table->rules, record->connection, record->space, record->name, &record->placement,
+                                err))
+            return false;
+        table->member = destinations_join(set, record->connection, &record->placement, NULL);
+        table->record_changed = true;
+    }
+    char *form = rules_form(&table->rules);
+    bool same = text_equal(form, record->placement.form);
+    free(form);
+    return same || error_set(err, ERROR_TABLE,
+                             "its rows in the target were written under other rules. To replace them, run `calve sync "
+                             "--resync`");
+}
+
+bool copy_begin(struct run *run, struct table *table, struct error *err)
+{
+    struct table_record *record = table->record;
+    struct copy_record *copy = &record->copy;
+    if (!place(run, table, err) || !ddl_shape_copy(run, table, err) || !rejects_forget(run, table, err))
+        return false;
+    if (!table_awaits_copy(table))
+        table_set_state(table, record->placement.commit ? TABLE_STALE : TABLE_COPYING, NULL);
+    if (record->schema->note)
+        log_warning("%s: %s", table->name, record->schema->note);
+    table_end_copy(run, table, false);
+    copy->id = text_copy(random_uuid().text);
+    copy->shape = shape_retain(table->member->current);
+    table->record_changed = true;
+    table->estimated_rows = 0;
+    if (run->begin_empty) {
+        copy->after = text_copy(run->connection->position);
+        copy->empty = copy->resumable = true;
+        return copy_resume(run, table, err);
+    }
+    if (!run->reader)
+        return outlet_join(run, table, err) && start_reading(run, table, err);
+    table->job = copier_prepare(run->copier, table->tag, record->schema);
+    table_set_phase(run, table, PHASE_PREPARING);
+    return true;
+}
+
+bool copy_resume(struct run *run, struct table *table, struct error *err)
+{
+    struct table_record *record = table->record;
+    table->may_resume = false;
+    member_set_current(table->member, member_shape(table->member), true);
+    if (!outlet_join(run, table, err))
+        return false;
+    if (!record->copy.id && !outlet_has_rows_of(table))
+        return error_set(err, ERROR_STALE, "its table in the target was dropped, altered or rolled back");
+    if (!record->copy.id && record->partial && run->task->read != READ_INCREMENTAL)
+        return error_set(err, ERROR_STALE, "so far it has only the rows that changed");
+    follow(run, table, record->copy.id ? record->copy.after : record->position,
+           record->copy.id ? PHASE_FOLLOWING : PHASE_LIVE);
+    return ddl_follow_rules(run, table, err);
+}
+
+static bool take_prepared(struct run *run, struct table *table, struct message *message, struct error *err)
+{
+    const struct schema *fresh = message->schema;
+    const struct schema *asked = table->record->schema;
+    table_end_job(run, table);
+    if (fresh->problem || fresh->table != asked->table || !text_equal(fresh->space, asked->space) ||
+        !text_equal(fresh->name, asked->name) || !schema_same_shape(fresh, asked))
+        return error_set(err, ERROR_STALE, "it changed as its copy began");
+    table_set_schema(table, fresh);
+    if (!outlet_join(run, table, err))
+        return false;
+    text_replace(&table->record->copy.after, message->event.text);
+    follow(run, table, message->event.text, PHASE_FOLLOWING);
+    fault_point("copy.prepared");
+    return true;
+}
+
+static void take_plan(struct run *run, struct table *table, const struct message *message)
+{
+    struct copy_record *copy = &table->record->copy;
+    for (size_t i = 0; i < message->plan.chunks.count; i++)
+        ARRAY_PUSH(copy->chunks, (struct chunk_record){.range = text_copy(message->plan.chunks.items[i])});
+    text_replace(&table->snapshot, message->event.text);
+    copy->resumable = run->reader && !table->snapshot; /* a snapshot ends with its session */
+    table->chunks_left = copy->chunks.count;
+    table->estimated_rows = message->plan.estimated_rows;
+    table->record_changed = true;
+    fault_point("copy.planned");
+    check_all_read(run, table);
+}
+
+static void take_chunk(struct run *run, struct table *table, const struct message *message)
+{
+    struct copy_record *copy = &table->record->copy;
+    text_replace(&copy->chunks.items[message->index].token, message->event.text);
+    run->unlocated = true;
+    copy->stand_ins += message->stand_ins;
+    table->record_changed = table->record_changed || message->stand_ins;
+    table->chunks_left--;
+    check_all_read(run, table);
+}
+
+bool copy_advance(struct run *run, struct table *table, struct message *message, struct error *err)
+{
+    if (message->kind == MESSAGE_PREPARED)
+        return take_prepared(run, table, message, err);
+    if (message->kind == MESSAGE_REJECTED)
+        return rejects_take(run, table, message->event.batch, err);
+    if (message->kind == MESSAGE_FOLLOWED && table->phase == PHASE_FOLLOWING)
+        return start_reading(run, table, err);
+    if (message->kind == MESSAGE_PLANNED)
+        take_plan(run, table, message);
+    else if (message->kind == MESSAGE_CHUNK)
+        take_chunk(run, table, message);
+    return true;
+}
+
+void copy_finish(struct run *run, struct table *table)
+{
+    struct table_record *record = table->record;
+    record->partial = record->copy.empty;
+    record->stand_ins = record->copy.stand_ins;
+    record->dropped = false;
+    record->copies++;
+    table->needs_snapshot = false;
+    table_end_copy(run, table, true);
+    text_replace(&table->snapshot, NULL);
+    table_set_state(table, run->reader ? TABLE_STREAMING : TABLE_COPIED, NULL);
+    table_set_phase(run, table, PHASE_LIVE);
+}
+
+void copies_note_read_by(struct run *run, const char *position)
+{
+    for (size_t i = 0; i < run->tables.count; i++) {
+        struct table *table = run->tables.items[i];
+        if (table->phase == PHASE_READ && !table->wait_for)
+            table->wait_for = text_copy(position);
+        for (size_t k = 0; k < table->record->copy.chunks.count; k++) {
+            struct chunk_record *chunk = &table->record->copy.chunks.items[k];
+            if (chunk->token && !chunk->recorded && !chunk->seen_by)
+                chunk->seen_by = text_copy(position);
+        }
+    }
+}
+
+void copies_record_chunks(struct run *run, const char *position)
+{
+    for (size_t i = 0; i < run->tables.count; i++) {
+        const struct table_record *record = run->tables.items[i]->record;
+        for (size_t k = 0; k < record->copy.chunks.count; k++) {
+            struct chunk_record *chunk = &record->copy.chunks.items[k];
+            if (!chunk->token || chunk->recorded ||
+                (record->copy.resumable && !(chunk->seen_by && run->source->covers(position, chunk->seen_by))))
+                continue;
+            record_put_chunk(&run->changes, record, k);
+            record_put_position(&run->changes, record); /* for the sequence numbers that the chunk has used */
+            chunk->recorded = true;
+        }
+    }
+}

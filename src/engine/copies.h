@@ -1,0 +1,21 @@
+/* A table's copy, step by step. Failures are the table's. */
+#pragma once
+
+#include "engine/run.h"
+
+/* Starts a copy of an idle table, as its record's schema describes it afresh. */
+bool copy_begin(struct run *run, struct table *table, struct error *err);
+/* Carries on from the record, copying or streaming, as far as the target agrees with it. ERROR_STALE otherwise. */
+bool copy_resume(struct run *run, struct table *table, struct error *err);
+/* Takes the next step, with what a worker or the stream has sent. */
+bool copy_advance(struct run *run, struct table *table, struct message *message, struct error *err);
+/* The next commit publishes the replayed copy. */
+void copy_finish(struct run *run, struct table *table);
+
+/* `position` covers every commit that the chunks finished so far have seen. */
+void copies_note_read_by(struct run *run, const char *position);
+/*
+ * Puts into the record the chunks whose commits a boundary covers. Any other could show a commit that the source then
+ * loses in a crash or a failover, with nothing to tell a resumed copy so.
+ */
+void copies_record_chunks(struct run *run, const char *position);

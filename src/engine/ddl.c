@@ -1,0 +1,203 @@
+#include "engine/ddl.h"
+
+#include "base/clock.h"
+#include "base/fault.h"
+#include "base/log.h"
+#include "engine/cascades.h"
+#include "engine/outlets.h"
+#include "engine/rows.h"
+#include "engine/tables.h"
+
+#define EVENTS_KEPT 20
+
+/* ---- Policies ---- */
+
+static void record_event(struct table *table, const char *change, enum ddl_policy policy, int64_t time_us,
+                         const char *detail)
+{
+    struct table_record *record = table->record;
+    record->events = record->events ? record->events : json_array();
+    if (json_array_size(record->events) >= EVENTS_KEPT)
+        json_array_remove(record->events, 0);
+    json_array_append_new(record->events,
+                          json_pack("{sI ss ss ss}", "time_us", (json_int_t)(time_us ? time_us : clock_wall_us()),
+                                    "change", change, "policy", ddl_policy_names[policy], "detail", detail));
+    table->record_changed = true;
+    log_info("%s: %s (%s): %s", table->name, change, ddl_policy_names[policy], detail);
+}
+
+bool ddl_decide(struct table *table, enum ddl_kind kind, int64_t time_us, const char *detail, struct error *err)
+{
+    enum ddl_policy policy = table->rules.ddl[kind];
+    if (policy == DDL_STOP)
+        return error_set(
+            err, ERROR_FAILED,
+            "the source made a change (%s: %s), and ddl.%s is stop. Nothing is lost. To go on, set that to "
+            "apply or ignore, and start the task again",
+            ddl_kind_names[kind], detail, ddl_kind_names[kind]);
+    bool loses = kind == DDL_DROP_COLUMN || kind >= DDL_TRUNCATE;
+    record_event(table, ddl_kind_names[kind], loses && table_keeps_history(table) ? DDL_IGNORE : policy, time_us,
+                 detail);
+    return true;
+}
+
+static bool decide_on_rows(struct table *table, enum ddl_kind kind, int64_t time_us, const char *detail,
+                           struct error *err)
+{
+    table->record->keeps_rows |= table->rules.ddl[kind] == DDL_IGNORE && table->record->placement.shape;
+    return ddl_decide(table, kind, time_us, detail, err);
+}
+
+bool ddl_take_truncate(struct table *table, const struct event *event, struct error *err)
+{
+    return decide_on_rows(table, DDL_TRUNCATE, event->time_us, "all its rows were removed", err);
+}
+
+bool ddl_take_lost_rows(struct table *table, int64_t time_us, const char *cause, bool *copies, struct error *err)
+{
+    *copies = table->rules.ddl[DDL_DROP_PARTITION] == DDL_APPLY && !table_keeps_history(table);
+    return decide_on_rows(table, DDL_DROP_PARTITION, time_us, cause, err);
+}
+
+/* ---- Columns ---- */
+
+/* A table that does not fit is ERROR_USAGE here, as it may well fit at the next survey. */
+static bool next_shape(struct run *run, struct table *table, const struct schema *schema, bool same_ids,
+                       int64_t time_us, struct reshaped *next, struct error *err)
+{
+    const struct rules *rules = &table->rules;
+    struct table_record *record = table->record;
+    bool keeps_rows = record->placement.shape && (record->keeps_rows || rules->write == WRITE_SOFT_DELETE ||
+                                                  !(rules->operations & OPERATION_DELETE));
+    struct reshaping input = {.source = schema, .same_ids = same_ids, .rules = rules, .keeps_rows = keeps_rows};
+    enum occupant occupant = OCCUPANT_NONE;
+    if (!member_reshape(&run->tenure->destinations, table->member, input, next, &occupant, err)) {
+        err->kind = err->kind == ERROR_TABLE ? ERROR_USAGE : err->kind;
+        return false;
+    }
+    record->keeps_rows |= occupant == OCCUPANT_ADOPTED;
+    for (size_t i = 0; i < next->changes.count; i++)
+        if (!ddl_decide(table, next->changes.items[i].kind, time_us, next->changes.items[i].detail, err))
+            return false;
+    return true;
+}
+
+bool ddl_shape_copy(struct run *run, struct table *table, struct error *err)
+{
+    const struct schema *schema = table->record->schema;
+    const struct shape *old = member_shape(table->member);
+    struct reshaped next = {0};
+    bool ok = next_shape(run, table, schema,
+                         run->source->lasting_field_ids && old && old->source_table == schema->table, 0, &next, err);
+    if (ok)
+        member_set_current(table->member, next.shape, true);
+    reshaped_free(&next);
+    return ok;
+}
+
+static bool feeds(const struct shape *shape, uint32_t id)
+{
+    const struct slot *slot = shape_find_id(shape, id);
+    return slot && !slot->kept;
+}
+
+/* What the rows that are there got in a source column. */
+static enum cell initial_cell(const struct schema *source, const struct batch *values, const struct slot *slot)
+{
+    uint32_t index = schema_find_id(source, slot->source.id, 0);
+    for (size_t i = 0; values && i < values->bad.count; i++)
+        if (values->bad.items[i].column == index)
+            return CELL_ABSENT;
+    return values ? values->columns[index].cells[0] : CELL_NULL;
+}
+
+/* Gives the stored rows what the table's new shape has beyond `old`, or says why only a copy can. */
+static bool fill_stored_rows(struct run *run, struct table *table, const struct shape *old, const struct batch *values,
+                             const char **needs_copy, struct error *err)
+{
+    const struct shape *shape = table->member->current;
+    bool history = table_keeps_history(table);
+    ARRAY(uint32_t) ids = {0};
+    for (const struct slot *slot = shape->slots.items; slot < shape->slots.items + shape->slots.count; slot++) {
+        if (!slot->id || slot->kept || feeds(old, slot->id))
+            continue;
+        enum cell cell = slot->system == SYSTEM_NONE      ? initial_cell(table->followed, values, slot)
+                         : slot->system < SYSTEM_SEQUENCE ? CELL_VALUE
+                                                          : CELL_NULL;
+        if (cell == CELL_VALUE || (cell == CELL_ABSENT && !history))
+            ARRAY_PUSH(ids, slot->id);
+    }
+    /* A column that other shards go on with must not show this one's old values. */
+    for (const struct slot *slot = old->slots.items; !history && slot < old->slots.items + old->slots.count; slot++)
+        if (slot->id && slot_is_from_source(slot) && !feeds(shape, slot->id) &&
+            member_shares(table->member, slot->id) && (!shape->keyed || !shape_find_id(shape, slot->id)))
+            ARRAY_PUSH(ids, slot->id);
+
+    struct batch *row =
+        ids.count ? mapping_constants(table_mapping(run, table), values, OP_READ, 0, ids.items, (uint32_t)ids.count)
+                  : NULL;
+    if (ids.count && !row && !history)
+        *needs_copy = "its rows got values in a new column that the log does not tell";
+    free(ids.items);
+    bool ok = row ? rows_fill(run, table, row, err) : outlet_align(run, table->outlet, err);
+    if (row)
+        fault_point("schema.filled");
+    return ok;
+}
+
+/* `needs_copy` is a reason that is known already, or NULL. */
+static bool change_shape(struct run *run, struct table *table, const struct event *event, const char *needs_copy,
+                         struct error *err)
+{
+    const struct shape *old = shape_retain(table->member->current);
+    struct reshaped next = {0};
+    bool ok = next_shape(run, table, event->schema, true, event->time_us, &next, err);
+    bool differs = ok && next.shape->digest != old->digest;
+    needs_copy = needs_copy ? needs_copy : next.needs_copy;
+    if (!needs_copy && differs && table->phase < PHASE_REPLAYED)
+        needs_copy = "its rules changed during its copy";
+    if (ok && (differs || event->schema != table->followed)) {
+        member_set_current(table->member, next.shape, true);
+        table_set_schema(table, event->schema);
+        schema_retain(event->schema);
+        schema_release(table->followed);
+        table->followed = event->schema;
+    }
+    if (ok && differs && !needs_copy) {
+        table->rows_changed = true;
+        ok = fill_stored_rows(run, table, old, event->batch, &needs_copy, err);
+    }
+    if (ok && needs_copy)
+        table_copy_again(run, table, needs_copy);
+    reshaped_free(&next);
+    shape_release(old);
+    return ok;
+}
+
+bool ddl_follow_rules(struct run *run, struct table *table, struct error *err)
+{
+    return change_shape(run, table, &(struct event){.schema = table->followed}, NULL, err);
+}
+
+bool ddl_take_schema(struct run *run, struct table *table, const struct event *event, struct error *err)
+{
+    uint64_t tag = table->tag;
+    if (table->cascading && !cascades_settle(run, err))
+        return false;
+    if (table->tag != tag)
+        return true;
+    table->expecting = false;
+    if (!run->uncommitted_since_us)
+        run->uncommitted_since_us = clock_wall_us();
+
+    bool copies = event->effect == ROWS_REWRITTEN && !table_keeps_history(table);
+    if (event->effect == ROWS_REWRITTEN && !copies)
+        record_event(table, "rewrite", DDL_IGNORE, event->time_us, event->text);
+    if (event->effect == ROWS_DROPPED && !ddl_take_lost_rows(table, event->time_us, event->text, &copies, err))
+        return false;
+    return change_shape(run, table, event,
+                        copies                          ? event->text
+                        : table->phase < PHASE_REPLAYED ? "its definition changed during its copy"
+                                                        : NULL,
+                        err);
+}

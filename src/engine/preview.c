@@ -1,0 +1,171 @@
+#include "engine/preview.h"
+
+#include "engine/plan.h"
+
+struct trial {
+    const struct task *task;
+    struct target_end target;
+    struct listing *listings;
+    struct plan_view plan;
+};
+
+static void trial_init(struct trial *trial, const struct task *task)
+{
+    *trial = (struct trial){task, .listings = memory_zeroed(task->connection_count, sizeof *trial->listings)};
+    target_end_init(&trial->target, task, task->name);
+}
+
+static bool trial_plan(struct trial *trial, struct error *err)
+{
+    plan_apply_edits(trial->task, &trial->target.record, false);
+    return plan_make(&trial->target, trial->listings, true, &trial->plan, err);
+}
+
+static void trial_free(struct trial *trial)
+{
+    for (size_t i = 0; i < trial->task->connection_count; i++)
+        schema_list_clear(&trial->listings[i].tables);
+    free(trial->listings);
+    plan_free(&trial->plan);
+    target_end_close(&trial->target);
+}
+
+/* ---- Checking ---- */
+
+static bool note(struct report *report, const char *subject, bool ok, const struct error *err)
+{
+    if (!ok)
+        report_add(report, FINDING_FAILED, subject, err->message, NULL);
+    return ok;
+}
+
+static void check_source(struct trial *trial, size_t index, bool fix, struct report *report)
+{
+    const struct task *task = trial->task;
+    struct listing *listing = &trial->listings[index];
+    const struct connection_record *known =
+        record_find_connection(&trial->target.record, task->connections[index].label);
+    struct source_end end;
+    struct error err;
+    source_end_init(&end, task, &task->connections[index]);
+    listing->complete =
+        note(report, "source",
+             source_end_open(&end, NULL, &err) && source_end_list(&end, false, &listing->tables, &err), &err);
+    if (listing->complete) {
+        note(report, "source", task->source->check(end.source, &listing->tables, fix, report, &err), &err);
+        note(report, "task", source_end_match(&end, known, &err), &err);
+        /* The driver has reported the rest of what this finds; only a name that is taken is new. */
+        if (report_passed(report) && end.config.uses_log)
+            note(report, "task", task->source->admit(end.source, !known || !known->enlisted, &err), &err);
+    }
+    source_end_close(&end);
+}
+
+static bool check_sources(struct trial *trial, bool fix, struct report *report)
+{
+    const struct task *task = trial->task;
+    bool reached = true;
+    for (size_t i = 0; i < task->connection_count; i++) {
+        struct report own = {0};
+        check_source(trial, i, fix, &own);
+        for (const struct finding *at = own.findings.items; at < own.findings.items + own.findings.count; at++) {
+            char *subject = task->connection_count > 1 ? text_format("%s: %s", task->connections[i].label, at->subject)
+                                                       : text_copy(at->subject);
+            report_add(report, at->level, subject, at->message, at->fix);
+            free(subject);
+        }
+        report_free(&own);
+        reached = reached && trial->listings[i].complete;
+    }
+    return reached;
+}
+
+void check_task(const struct task *task, bool fix, struct report *report)
+{
+    struct trial trial;
+    struct error err;
+    trial_init(&trial, task);
+    bool target_ok =
+        note(report, "target",
+             target_end_open(&trial.target, &err) && task->target->check(trial.target.target, report, &err), &err);
+    if (check_sources(&trial, fix, report) && target_ok && note(report, "tables", trial_plan(&trial, &err), &err)) {
+        for (size_t i = 0; i < trial.plan.tables.count; i++) {
+            const struct planned *table = &trial.plan.tables.items[i];
+            if (table->action == ACTION_BLOCKED && !table->by_source)
+                report_add(report, FINDING_FAILED, table->name, table->reason, NULL);
+            else if (table->action == ACTION_RESYNC)
+                report_add(report, FINDING_FAILED, table->name, "its rules were changed, so its rows must be replaced",
+                           "calve sync --resync");
+        }
+    }
+    trial_free(&trial);
+}
+
+/* ---- Previewing ---- */
+
+static void describe_columns(json_t *json, struct member *member, struct arena *arena)
+{
+    const struct schema *schema = destination_schema(member->destination);
+    const struct shape *shape = member->current;
+    for (uint32_t i = 0; i < schema->field_count; i++) {
+        const struct field *field = &schema->fields[i];
+        const struct slot *slot = shape_find_id(shape, field->id);
+        const struct field *source = slot && slot_is_from_source(slot) ? &slot->source : &(struct field){0};
+        json_array_append_new(json_object_get(json, "columns"),
+                              json_pack("{ss ss ss? ss?}", "name", field->name, "type", type_name(field->type).text,
+                                        "source", source->name, "source_type", source->native));
+        if (field->identifies)
+            json_array_append_new(json_object_get(json, "key"), json_string(field->name));
+    }
+    for (size_t i = 0; i < shape->partitions.count; i++) {
+        const struct partition_term *term = &shape->partitions.items[i];
+        const char *column = schema->fields[schema_find_id(schema, term->field_id, 0)].name;
+        json_array_append_new(json_object_get(json, "partition_by"),
+                              json_string(partition_text(term->transform, term->parameter, column, arena)));
+    }
+}
+
+static json_t *describe_plan(struct plan_view *plan)
+{
+    static const char *const actions[] = {
+        [ACTION_CREATE] = "create", [ACTION_ADOPT] = "adopt", [ACTION_REPLACE] = "replace",
+        [ACTION_COPY] = "copy",     [ACTION_KEEP] = "keep",   [ACTION_RESYNC] = "resync",
+        [ACTION_REMOVE] = "remove", [ACTION_SKIP] = "skip",   [ACTION_BLOCKED] = "blocked"};
+    for (size_t i = 0; i < plan->tables.count; i++)
+        if (plan->tables.items[i].member)
+            member_publish(plan->tables.items[i].member);
+    json_t *tables = json_array();
+    for (const struct planned *table = plan->tables.items; table < plan->tables.items + plan->tables.count; table++) {
+        json_t *json =
+            json_pack("{ss ss ss? ss ss ss? s[] s[] s[]}", "name", table->name, "connection", table->connection,
+                      "target", table->target ? arena_format(&plan->arena, "%s.%s", table->space, table->target) : NULL,
+                      "write", write_mode_names[table->write], "action", actions[table->action], "reason",
+                      table->reason, "key", "partition_by", "columns");
+        if (table->member)
+            describe_columns(json, table->member, &plan->arena);
+        json_array_append_new(tables, json);
+    }
+    return json_pack("{so}", "tables", tables);
+}
+
+bool preview_task(const struct task *task, json_t **preview, struct error *err)
+{
+    struct trial trial;
+    trial_init(&trial, task);
+    bool ok = target_end_open(&trial.target, err);
+    for (size_t i = 0; ok && i < task->connection_count; i++) {
+        struct source_end end;
+        source_end_init(&end, task, &task->connections[i]);
+        ok = trial.listings[i].complete =
+            (source_end_open(&end, NULL, err) &&
+             source_end_match(&end, record_find_connection(&trial.target.record, end.connection->label), err) &&
+             source_end_list(&end, false, &trial.listings[i].tables, err)) ||
+            source_end_blame(&end, err);
+        source_end_close(&end);
+    }
+    ok = ok && trial_plan(&trial, err);
+    *preview = ok ? describe_plan(&trial.plan) : NULL;
+    ok = ok && plan_check(&trial.plan, false, err);
+    trial_free(&trial);
+    return ok;
+}

@@ -1,0 +1,18 @@
+/* Bad rows, and what runtime.on_bad_row does about them. Diverted ones are in a table of the task's own. */
+#pragma once
+
+#include "engine/run.h"
+
+/* A batch of that table for some source rows; or the error, if the policy takes no bad rows. Any thread. */
+bool rejects_describe(const struct task *task, const struct mapping *mapping, const struct batch *batch,
+                      const struct reject *rejects, size_t count, struct batch **described, struct error *err);
+/* Counts such a batch, and diverts it if that is the policy. */
+bool rejects_take(struct run *run, struct table *table, const struct batch *described, struct error *err);
+/* Both. */
+bool rejects_handle(struct run *run, struct table *table, const struct batch *batch, const struct reject *rejects,
+                    size_t count, struct error *err);
+
+/* A new copy of the table finds its bad rows anew. */
+bool rejects_forget(struct run *run, struct table *table, struct error *err);
+/* Reads the diverted rows of a live table again. A failure is the table's. */
+bool rejects_retry(struct run *run, struct table *table, struct error *err);

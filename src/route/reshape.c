@@ -1,0 +1,514 @@
+#include "route/reshape.h"
+
+#include <strings.h>
+
+#include "base/random.h"
+#include "model/cast.h"
+
+struct work {
+    struct reshaping in;
+    const struct rules *rules;
+    struct reshaped *result;
+    struct shape *shape;
+    const struct shape *existing;
+    bool *matched; /* for each old slot */
+    bool history;
+};
+
+PRINTF_LIKE(3, 4) static void note(struct work *work, enum ddl_kind kind, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *detail = text_vformat(format, arguments);
+    va_end(arguments);
+    ARRAY_PUSH(work->result->changes, (struct column_change){kind, arena_text(&work->result->arena, detail)});
+    free(detail);
+}
+
+static bool applies(const struct work *work, enum ddl_kind kind)
+{
+    return work->rules->ddl[kind] == DDL_APPLY;
+}
+
+static void need_copy(struct work *work, const char *reason)
+{
+    if (!work->history && !work->result->needs_copy)
+        work->result->needs_copy = reason;
+}
+
+static bool types_meet(struct type a, struct type b)
+{
+    return type_widens(a, b) || type_widens(b, a);
+}
+
+/* ---- Finding a slot its column ---- */
+
+static bool is_taken(const struct work *work, uint32_t id)
+{
+    return shape_find_id(work->shape, id) || shape_find_id(work->in.old, id);
+}
+
+static const struct slot *find_shared(const struct work *work, const struct slot *slot)
+{
+    /* Values left in a column would keep whole rows from matching their deletes. */
+    bool whole_rows = !work->shape->keyed && !work->history && !work->shape->adopted;
+    const struct slot *best = NULL;
+    for (size_t p = 0; p < work->in.peer_count; p++) {
+        const struct shape *peer = work->in.peers[p].shape;
+        for (const struct slot *other = peer->slots.items; other < peer->slots.items + peer->slots.count; other++)
+            if (other->id && other->system == slot->system && (!other->kept || !whole_rows) &&
+                (slot->system != SYSTEM_NONE || text_equal(other->name, slot->name) ||
+                 text_equal(other->source.name, slot->name)) &&
+                (types_meet(other->type, slot->type) || (peer->adopted && other->pinned)) &&
+                !is_taken(work, other->id) && (!best || (best->kept && !other->kept)))
+                best = other;
+    }
+    return best;
+}
+
+/* Other engines often fold names to lower case. */
+static const struct slot *find_existing(const struct work *work, const char *name)
+{
+    const struct slot *best = NULL;
+    for (size_t i = 0; work->existing && i < work->existing->slots.count; i++) {
+        const struct slot *other = &work->existing->slots.items[i];
+        if (text_equal(other->name, name))
+            return other;
+        if (strcasecmp(other->name, name) == 0 && !is_taken(work, other->id) &&
+            schema_find_name(work->in.source, other->name) == work->in.source->field_count)
+            best = other;
+    }
+    return best;
+}
+
+static void find_column(struct work *work, struct slot *slot)
+{
+    const struct slot *shared = find_shared(work, slot);
+    const struct slot *other = shared ? shared : find_existing(work, slot->name);
+    slot->id = other ? other->id : ++work->shape->last_id;
+    if (!other)
+        return;
+    slot->renames = other->renames;
+    if (work->shape->adopted) {
+        slot->name = other->name;
+        slot->pinned |= !type_equal(slot->type, other->type);
+        slot->type = other->type;
+    }
+}
+
+/* ---- Source columns ---- */
+
+static const struct slot *match_old(struct work *work, const struct field *field)
+{
+    const struct shape *old = work->in.old;
+    for (size_t i = 0; old && i < old->slots.count; i++) {
+        const struct slot *slot = &old->slots.items[i];
+        if (slot_is_from_source(slot) && !work->matched[i] &&
+            (work->in.same_ids ? slot->source.id == field->id : text_equal(slot->source.name, field->name))) {
+            work->matched[i] = true;
+            return slot;
+        }
+    }
+    return NULL;
+}
+
+static struct slot fresh_slot(const struct work *work, const struct field *field)
+{
+    struct slot slot = {.name = field->name, .type = field->type, .system = SYSTEM_NONE, .source = *field};
+    for (size_t i = 0; i < work->rules->type_count; i++) {
+        if (text_equal(work->rules->types[i].column, field->name)) {
+            slot.type = work->rules->types[i].type;
+            slot.pinned = true;
+        }
+    }
+    return slot;
+}
+
+static void follow_name(struct work *work, struct slot *slot, const struct slot *old)
+{
+    bool renamed = !text_equal(old->source.name, slot->source.name);
+    if (renamed)
+        note(work, DDL_RENAME_COLUMN, "%s to %s", old->source.name, slot->source.name);
+    if (!applies(work, DDL_RENAME_COLUMN) || text_equal(slot->name, slot->source.name) ||
+        (work->shape->adopted && !renamed))
+        return;
+    slot->name = slot->source.name;
+    slot->renames++;
+    /* Other shards may have had a column of the new name all along. */
+    if (!work->history && find_shared(work, slot)) {
+        find_column(work, slot);
+        need_copy(work, "a column was renamed to one that other shards have");
+    }
+}
+
+static bool is_partitioned_by(const struct shape *shape, uint32_t id)
+{
+    for (size_t i = 0; i < shape->partitions.count; i++)
+        if (shape->partitions.items[i].field_id == id)
+            return true;
+    return false;
+}
+
+static const char *spell_type(const struct field *field, struct arena *arena)
+{
+    return field->native ? field->native : arena_text(arena, type_name(field->type).text);
+}
+
+/* Returns whether the old column must stay, for rows that no copy will bring again. */
+static bool follow_type(struct work *work, struct slot *slot, const struct slot *old)
+{
+    const struct field *field = &slot->source;
+    struct arena *arena = &work->result->arena;
+    if (!type_equal(old->source.type, field->type) || !text_equal(old->source.native, field->native))
+        note(work, DDL_CHANGE_TYPE, "%s from %s to %s", field->name, spell_type(&old->source, arena),
+             spell_type(field, arena));
+    if (slot->pinned || !applies(work, DDL_CHANGE_TYPE))
+        return false;
+    if (type_widens(slot->type, field->type)) {
+        slot->type = field->type;
+        return false;
+    }
+    bool outlasts = work->history || work->in.keeps_rows;
+    bool partitions = is_partitioned_by(work->in.old, old->id);
+    if ((outlasts || work->rules->merged) && (partitions || type_widens(field->type, slot->type)))
+        return false;
+    if (partitions) /* the partitioning is the lineage's */
+        work->shape->lineage = random_u64() >> 1;
+    slot->type = field->type;
+    find_column(work, slot);
+    need_copy(work, "a column has a type that its stored values do not");
+    return outlasts;
+}
+
+static void keep(struct work *work, struct slot slot)
+{
+    slot.kept = true;
+    slot.in_key = slot.identifies = false;
+    shape_add(work->shape, slot);
+}
+
+static void add_source_column(struct work *work, uint32_t index)
+{
+    const struct field *field = &work->in.source->fields[index];
+    const struct slot *old = match_old(work, field);
+    bool in_key = schema_is_key(work->in.source, index);
+    struct slot slot = old && old->id ? *old : fresh_slot(work, field);
+    slot.source = *field;
+    slot.in_key = in_key;
+    if (slot.id) {
+        follow_name(work, &slot, old);
+        if (follow_type(work, &slot, old))
+            work->matched[old - work->in.old->slots.items] = false;
+        for (size_t i = 0; i < work->shape->partitions.count; i++)
+            if (work->shape->partitions.items[i].field_id == old->id)
+                work->shape->partitions.items[i].field_id = slot.id;
+    } else {
+        if (work->in.old && !old)
+            note(work, DDL_ADD_COLUMN, "%s %s", field->name, spell_type(field, &work->result->arena));
+        if (!work->in.old || in_key || applies(work, DDL_ADD_COLUMN))
+            find_column(work, &slot);
+        if (old && slot.id)
+            need_copy(work, "a column that was left out is wanted now");
+    }
+    shape_add(work->shape, slot);
+}
+
+static bool was_retyped(const struct work *work, const struct slot *old)
+{
+    const struct schema *source = work->in.source;
+    return (work->in.same_ids ? schema_find_id(source, old->source.id, 0)
+                              : schema_find_name(source, old->source.name)) < source->field_count;
+}
+
+static bool add_departed_columns(struct work *work, struct error *err)
+{
+    for (size_t i = 0; work->in.old && i < work->in.old->slots.count; i++) {
+        const struct slot *old = &work->in.old->slots.items[i];
+        if (work->matched[i] || !old->id || old->system != SYSTEM_NONE)
+            continue;
+        if (old->kept || was_retyped(work, old)) {
+            keep(work, *old);
+            continue;
+        }
+        note(work, DDL_DROP_COLUMN, "%s", old->source.name);
+        bool stays = work->history || !applies(work, DDL_DROP_COLUMN);
+        if ((old->identifies && work->rules->key_count) || (!stays && is_partitioned_by(work->shape, old->id)))
+            return error_set(err, ERROR_TABLE,
+                             "its column %s was dropped, but a rule's key or partition_by names it. Change the rule, "
+                             "and run `calve sync --resync`",
+                             old->source.name);
+        if (stays)
+            keep(work, *old);
+    }
+    for (size_t i = 0; work->existing && i < work->existing->slots.count; i++)
+        if (!shape_find_id(work->shape, work->existing->slots.items[i].id))
+            keep(work, work->existing->slots.items[i]);
+    return true;
+}
+
+/* ---- System fields ---- */
+
+static struct type system_type(enum system_field system)
+{
+    switch (system) {
+    case SYSTEM_SEQUENCE:
+        return (struct type){TYPE_LONG};
+    case SYSTEM_EVENT_TIME:
+    case SYSTEM_PROCESSED_TIME:
+        return (struct type){TYPE_TIMESTAMPTZ};
+    case SYSTEM_DELETED:
+        return (struct type){TYPE_BOOL};
+    default:
+        return (struct type){TYPE_STRING};
+    }
+}
+
+static bool add_system_field(struct work *work, enum system_field system, struct error *err)
+{
+    const char *name = work->rules->system_fields[system];
+    struct slot slot = {.name = name, .type = system_type(system), .system = system};
+    for (size_t i = 0; work->in.old && i < work->in.old->slots.count; i++)
+        if (work->in.old->slots.items[i].system == system)
+            slot = work->in.old->slots.items[i];
+    if (!name) {
+        if (slot.id)
+            keep(work, slot);
+        return true;
+    }
+    if (schema_find_name(work->in.source, name) < work->in.source->field_count)
+        return error_set(err, ERROR_USAGE, "it has a column %s, which is also the name of a system field. %s", name,
+                         system >= SYSTEM_DELETED ? "Rename the column, or change the rule"
+                                                  : "Give that another name in system_fields");
+    slot.name = name;
+    slot.kept = false;
+    if (!slot.id)
+        find_column(work, &slot);
+    shape_add(work->shape, slot);
+    return type_equal(slot.type, system_type(system)) ||
+           error_set(err, ERROR_TABLE, "the target's column %s must be a %s, to hold that system field", name,
+                     type_name(system_type(system)).text);
+}
+
+/* ---- Rules that name columns ---- */
+
+static struct slot *find_named(const struct work *work, const char *name)
+{
+    for (size_t i = 0; i < work->shape->slots.count; i++) {
+        struct slot *slot = &work->shape->slots.items[i];
+        if (slot->id && !slot->kept && text_equal(slot->system == SYSTEM_NONE ? slot->source.name : slot->name, name))
+            return slot;
+    }
+    return NULL;
+}
+
+static bool no_such_column(const char *key, const char *name, struct error *err)
+{
+    return error_set(err, ERROR_USAGE,
+                     "a rule's %s names the column %s, which it does not have. Check the spelling and case, or narrow "
+                     "the rule's match",
+                     key, name);
+}
+
+static bool check_types(const struct work *work, struct error *err)
+{
+    for (size_t i = 0; i < work->rules->type_count; i++) {
+        const char *column = work->rules->types[i].column;
+        const struct slot *slot = find_named(work, column);
+        if (slot ? slot->system != SYSTEM_NONE : !work->rules->merged)
+            return no_such_column("types", column, err);
+    }
+    for (size_t i = 0; i < work->shape->slots.count; i++) {
+        const struct slot *slot = &work->shape->slots.items[i];
+        if (slot_is_from_source(slot) && !cast_is_possible(slot->source.type, slot->type))
+            return error_set(err, work->existing ? ERROR_TABLE : ERROR_USAGE,
+                             "its column %s is a %s, which cannot become a %s. Choose another type, such as string",
+                             slot->source.name, type_name(slot->source.type).text, type_name(slot->type).text);
+    }
+    return true;
+}
+
+static bool resolve_partitions(struct work *work, struct error *err)
+{
+    for (size_t i = 0; i < work->rules->partition_count; i++) {
+        const struct partition_rule *rule = &work->rules->partitions[i];
+        const struct slot *slot = find_named(work, rule->column);
+        if (!slot)
+            return no_such_column("partition_by", rule->column, err);
+        ARRAY_PUSH(work->shape->partitions, (struct partition_term){rule->transform, rule->parameter, slot->id});
+    }
+    return true;
+}
+
+static bool check_partitions(const struct work *work, struct error *err)
+{
+    for (size_t i = 0; i < work->shape->partitions.count; i++) {
+        const struct partition_term *term = &work->shape->partitions.items[i];
+        const struct slot *slot = shape_find_id(work->shape, term->field_id);
+        if (!transform_takes(term->transform, slot->type))
+            return error_set(err, ERROR_USAGE,
+                             "it cannot be partitioned by %s, as that column is a %s. Change the rule, or give the "
+                             "column another type in `types`",
+                             partition_text(term->transform, term->parameter, slot->name, &work->result->arena),
+                             type_name(slot->type).text);
+    }
+    return true;
+}
+
+/* Only a mirror can promise a key of the user's: the other modes keep rows that the source no longer has. */
+static bool choose_identifiers(struct work *work, struct error *err)
+{
+    const struct rules *rules = work->rules;
+    bool declared = rules->key_count && rules->write == WRITE_MIRROR;
+    for (size_t i = 0; !work->in.old && i < rules->key_count; i++) {
+        struct slot *slot = find_named(work, rules->key[i]);
+        if (!slot)
+            return no_such_column("key", rules->key[i], err);
+        slot->identifies = true;
+    }
+    for (size_t i = 0; i < work->shape->slots.count; i++) {
+        struct slot *slot = &work->shape->slots.items[i];
+        slot->in_key |= slot->system == SYSTEM_SHARD;
+        if (!declared)
+            slot->identifies = slot->in_key && work->shape->keyed && !work->history;
+    }
+    return true;
+}
+
+/* ---- Agreement ---- */
+
+static bool has_key_of(const struct shape *shape, const struct shape *other, bool identifiers_too)
+{
+    for (size_t i = 0; i < other->slots.count; i++) {
+        const struct slot *wanted = &other->slots.items[i];
+        bool identifies = identifiers_too && wanted->identifies;
+        const struct slot *slot = wanted->in_key || identifies ? shape_find_id(shape, wanted->id) : wanted;
+        if (!slot || (wanted->in_key && !slot->in_key) || (identifies && !slot->identifies))
+            return false;
+    }
+    return true;
+}
+
+static bool same_key(const struct shape *a, const struct shape *b, bool identifiers_too)
+{
+    return a->keyed == b->keyed && has_key_of(a, b, identifiers_too) && has_key_of(b, a, identifiers_too);
+}
+
+static bool check_peer(const struct work *work, const struct peer *peer, struct error *err)
+{
+    const struct shape *shape = work->shape;
+    const struct shape *other = peer->shape;
+    if (shape->write != other->write ||
+        !bytes_equal(bytes_of(shape->partitions.items, shape->partitions.count * sizeof(struct partition_term)),
+                     bytes_of(other->partitions.items, other->partitions.count * sizeof(struct partition_term))))
+        return error_set(err, ERROR_USAGE,
+                         "its write mode or its partitions are not those of the other shards of %s.%s. Give them the "
+                         "same rules, and their partition columns one type in `types`",
+                         work->rules->space, work->rules->name);
+    /* History has no copy to catch up with, so there a column of another type is a second column. */
+    if (!peer->active || work->history)
+        return true;
+    for (size_t i = 0; i < other->slots.count; i++) {
+        const struct slot *theirs = &other->slots.items[i];
+        const struct slot *ours =
+            theirs->id && slot_is_from_source(theirs) ? find_named(work, theirs->source.name) : NULL;
+        if (ours && !types_meet(ours->type, theirs->type))
+            return error_set(err, ERROR_TABLE,
+                             "its column %s is a %s, and a %s in other shards of %s.%s. It goes on once they agree, or "
+                             "once a rule's `types` gives the column one type",
+                             ours->source.name, type_name(ours->type).text, type_name(theirs->type).text,
+                             work->rules->space, work->rules->name);
+    }
+    return same_key(shape, other, true) ||
+           error_set(err, ERROR_TABLE, "its key is not that of the other shards of %s.%s. It goes on once they agree",
+                     work->rules->space, work->rules->name);
+}
+
+static const struct shape *shape_of_existing(struct work *work)
+{
+    const struct schema *existing = work->in.existing;
+    struct shape *shape = shape_create();
+    for (uint32_t i = 0; i < existing->field_count; i++) {
+        const struct field *field = &existing->fields[i];
+        shape_add(shape, (struct slot){field->id, field->name, field->type, .system = SYSTEM_NONE});
+        work->shape->last_id = MAX(work->shape->last_id, field->id);
+    }
+    return shape;
+}
+
+static bool build(struct work *work, struct error *err)
+{
+    const struct shape *old = work->in.old;
+    for (size_t i = 0; old && i < old->partitions.count; i++)
+        ARRAY_PUSH(work->shape->partitions, old->partitions.items[i]);
+    for (uint32_t i = 0; i < work->in.source->field_count; i++)
+        add_source_column(work, i);
+    for (enum system_field system = 0; system < SYSTEM_COUNT; system++)
+        if (!add_system_field(work, system, err))
+            return false;
+    if (!add_departed_columns(work, err) || !choose_identifiers(work, err) ||
+        (!old && !(check_types(work, err) && resolve_partitions(work, err))) || !check_partitions(work, err))
+        return false;
+    for (size_t i = 0; i < work->in.peer_count; i++)
+        if (!check_peer(work, &work->in.peers[i], err))
+            return false;
+    if (old && !same_key(old, work->shape, false))
+        need_copy(work, "its key changed");
+    return true;
+}
+
+bool reshape(const struct reshaping *input, struct reshaped *result, struct error *err)
+{
+    struct shape *shape = shape_create();
+    struct work work = {*input, input->rules, result, shape, .history = write_keeps_history(input->rules->write)};
+    shape->lineage = input->lineage;
+    shape->last_id = input->last_id;
+    shape->source_table = input->source->table;
+    shape->write = input->rules->write;
+    shape->keyed = input->source->key_count > 0;
+    shape->adopted =
+        input->existing || (input->old && input->old->adopted) || (input->peer_count && input->peers[0].shape->adopted);
+    work.matched = memory_zeroed(input->old ? input->old->slots.count : 0, sizeof *work.matched);
+    work.existing = input->existing ? shape_of_existing(&work) : NULL;
+    bool ok = build(&work, err);
+    result->shape = shape_seal(shape);
+    shape_release(work.existing);
+    free(work.matched);
+    return ok;
+}
+
+void reshaped_free(struct reshaped *result)
+{
+    shape_release(result->shape);
+    free(result->changes.items);
+    arena_free(&result->arena);
+}
+
+const char *partition_text(enum transform transform, uint32_t parameter, const char *column, struct arena *arena)
+{
+    if (transform == TRANSFORM_IDENTITY)
+        return column;
+    return transform >= TRANSFORM_BUCKET
+               ? arena_format(arena, "%s(%u, %s)", transform_name(transform), parameter, column)
+               : arena_format(arena, "%s(%s)", transform_name(transform), column);
+}
+
+char *rules_form(const struct rules *rules)
+{
+    struct arena arena = {0};
+    json_t *key = json_array();
+    json_t *types = json_object();
+    json_t *partitions = json_array();
+    for (size_t i = 0; i < rules->key_count; i++)
+        json_array_append_new(key, json_string(rules->key[i]));
+    for (size_t i = 0; i < rules->type_count; i++)
+        json_object_set_new(types, rules->types[i].column, json_string(type_name(rules->types[i].type).text));
+    for (const struct partition_rule *rule = rules->partitions; rule < rules->partitions + rules->partition_count;
+         rule++)
+        json_array_append_new(partitions,
+                              json_string(partition_text(rule->transform, rule->parameter, rule->column, &arena)));
+    json_t *form = json_pack("[s b o o o]", write_mode_names[rules->write], rules->merged, key, types, partitions);
+    char *text = json_dumps(form, JSON_COMPACT | JSON_SORT_KEYS);
+    json_decref(form);
+    arena_free(&arena);
+    return text;
+}

@@ -7,12 +7,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import mysql, scenarios
+from bench import layouts, mysql, scale, scenarios
 from bench.scenarios import Bench
 from harness.calve import Calve
 from harness.postgres_server import PostgresServer
 
-SCENARIOS = scenarios.SCENARIOS | mysql.SCENARIOS
+SCENARIOS = scenarios.SCENARIOS | mysql.SCENARIOS | layouts.SCENARIOS | scale.SCENARIOS
 # Writes are durable, as in production. Nothing runs in the background while a command is timed.
 SERVER_SETTINGS = {
     "fsync": "on",
@@ -21,13 +21,18 @@ SERVER_SETTINGS = {
     "checkpoint_timeout": "1d",
     "autovacuum": "off",
 }
-MOST_RUNS = 15  # each run of a backlog takes two of the server's 32 slots
+MOST_RUNS = 8  # each run of the layouts takes four of the server's 32 slots
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench", description="Times calve beside its floors.")
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(SCENARIOS)}; by default, all")
-    parser.add_argument("--rows", type=int, default=5_000_000, help="rows of trips; the targets are for the default")
+    parser.add_argument(
+        "--rows",
+        type=int,
+        default=5_000_000,
+        help="rows of trips, by which all sizes scale; the targets are for the default",
+    )
     parser.add_argument("--runs", type=int, default=3, help="runs of each command, of which the median counts")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in SCENARIOS]:

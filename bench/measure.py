@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Self
 
 SAMPLE_INTERVAL_S = 0.02
 
@@ -36,29 +37,64 @@ def _anonymous_rss(pid: int) -> int:
     return int(match[1]) * 1024 if match else 0
 
 
+class Run:
+    """A command whose output is discarded. Leaving a `with` kills it if it still runs."""
+
+    def __init__(self, command: Sequence[str | Path], env: Mapping[str, str]) -> None:
+        self._program = command[0]
+        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        self._start = time.perf_counter()
+        self._child = subprocess.Popen(
+            command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=self._log
+        )
+        self._memory_bytes = 0
+        self._ended = threading.Event()
+        threading.Thread(target=self._sample).start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        self._child.kill()
+        self._child.wait()
+        self._log.close()
+
+    def _sample(self) -> None:
+        """The kernel keeps no peak of anonymous memory."""
+        while not self._ended.wait(SAMPLE_INTERVAL_S):
+            self._memory_bytes = max(self._memory_bytes, _anonymous_rss(self._child.pid))
+
+    def _failure(self) -> RuntimeError:
+        self._log.seek(0)
+        return RuntimeError(f"{self._program} ended with {self._child.returncode}:\n{self._log.read()[-20000:]}")
+
+    def so_far(self) -> Cost:
+        """Raises if the command has ended."""
+        if self._child.poll() is not None:
+            raise self._failure()
+        user, system = Path(f"/proc/{self._child.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        cpu_s = (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        return Cost(time.perf_counter() - self._start, cpu_s, self._memory_bytes)
+
+    def since(self, earlier: Cost) -> Cost:
+        """The time since `so_far` gave `earlier`, with the peak of memory since the start."""
+        now = self.so_far()
+        return Cost(now.wall_s - earlier.wall_s, now.cpu_s - earlier.cpu_s, now.memory_bytes)
+
+    def wait(self) -> Cost:
+        _, status, usage = os.wait4(self._child.pid, 0)
+        wall_s = time.perf_counter() - self._start
+        self._child.returncode = os.waitstatus_to_exitcode(status)
+        if self._child.returncode:
+            raise self._failure()
+        return Cost(wall_s, usage.ru_utime + usage.ru_stime, self._memory_bytes)
+
+    def stop(self) -> Cost:
+        self._child.terminate()
+        return self.wait()
+
+
 def measure(command: Sequence[str | Path], env: Mapping[str, str]) -> Cost:
-    """Runs the command, discarding its output. The kernel keeps no peak of anonymous memory, so that is sampled."""
-    samples = [0]
-    ended = threading.Event()
-
-    def sample(pid: int) -> None:
-        while not ended.wait(SAMPLE_INTERVAL_S):
-            samples.append(_anonymous_rss(pid))
-
-    with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        child = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=log)
-        threading.Thread(target=sample, args=(child.pid,)).start()
-        try:
-            _, status, usage = os.wait4(child.pid, 0)
-        except BaseException:
-            child.kill()
-            raise
-        finally:
-            ended.set()
-        wall_s = time.perf_counter() - start
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode:
-            log.seek(0)
-            raise RuntimeError(f"{command[0]} ended with {child.returncode}:\n{log.read()}")
-    return Cost(wall_s, usage.ru_utime + usage.ru_stime, max(samples))
+    with Run(command, env) as run:
+        return run.wait()

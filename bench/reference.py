@@ -2,6 +2,7 @@
 
 import subprocess
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -47,8 +48,9 @@ class Reference:
         """The count, and the sum of a 64-bit hash of each whole row."""
         return self._session.execute(f"select count(*), sum(hash({', '.join(self._types)})) from {table}").fetchone()
 
-    def check(self, lake: Lake) -> None:
-        wanted = self._types, self._fingerprint("reference")
+    def check(self, lake: Lake, added: Mapping[str, str] | None = None) -> None:
+        """`added` has the types of columns that a rule adds."""
+        wanted = {**self._types, **(added or {})}, self._fingerprint("reference")
         got = lake.types(self._table), self._fingerprint(duckdb_scan(lake, self._table))
         if got != wanted:
             raise AssertionError(f"the lake differs from the source: wanted {wanted}, got {got}")

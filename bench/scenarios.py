@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from bench.measure import Cost, measure
 from bench.reference import Database, Reference
@@ -41,10 +42,12 @@ class Bench:
     def lake(self, run: int) -> Lake:
         return Lake(self.calve.folder / f"lake{run}")
 
-    def sync(self, source: Database, run: int) -> Cost:
+    def command(self, source: Database, run: int) -> list[str | Path]:
         """Each run is a task of its own, with its own lake and slot."""
-        task = [source.url, str(self.lake(run).path), "--name", f"run{run}"]
-        return measure([calve_binary(), "sync", *task, "--once"], self.calve.env)
+        return [calve_binary(), "sync", source.url, self.lake(run).path, "--name", f"run{run}"]
+
+    def sync(self, source: Database, run: int, *flags: str) -> Cost:
+        return measure([*self.command(source, run), "--once", *flags], self.calve.env)
 
     def client(self, program: str, source: PostgresDatabase, *arguments: str) -> Cost:
         return measure([self.server.programs / program, "-d", source.url, *arguments], self.calve.env)
@@ -65,7 +68,7 @@ def _with_file_size(cost: Cost, lake: Lake, table: tuple[str, str]) -> Cost:
     return replace(cost, file_bytes=sum(task.file.file_size_in_bytes for task in files))
 
 
-def _finish(report: Report, runs: Sequence[Cost], count: int, unit: str, cost: Cost) -> Report:
+def finish(report: Report, runs: Sequence[Cost], count: int, unit: str, cost: Cost) -> Report:
     report.target("RSS MiB, the highest of any run", max(run.memory_bytes for run in runs) / MIB, MEMORY_BUDGET_MIB)
     report.note(f"{count / cost.cpu_s:,.0f} {unit} a CPU-second; DuckDB found each lake equal to the source")
     return report
@@ -91,7 +94,7 @@ def time_copies(
     report.target(f"wall / {floor.program}'s", calve.wall_s / bare.wall_s, floor.wall)
     report.target("CPU / Arrow's", calve.cpu_s / arrow.cpu_s, floor.cpu)
     report.target("data files / Arrow's", calve.file_bytes / arrow.file_bytes, 1.1)
-    return _finish(report, syncs, rows, "rows", calve)
+    return finish(report, syncs, rows, "rows", calve)
 
 
 def time_drains(
@@ -115,7 +118,7 @@ def time_drains(
     calve = report.add("calve sync --once", syncs)
     report.target(f"wall / {floor.program}'s", calve.wall_s / bare.wall_s, floor.wall)
     report.target(f"CPU / {floor.program}'s", calve.cpu_s / bare.cpu_s, floor.cpu)
-    return _finish(report, syncs, changes, "changes", calve)
+    return finish(report, syncs, changes, "changes", calve)
 
 
 def copy(title: str, workload: Workload, bench: Bench, fraction: float = 1) -> Report:

@@ -18,9 +18,9 @@ class Workload:
     key: Column
     others: tuple[Column, ...]
 
-    def select(self, first: str, last: str) -> str:
+    def select(self, first: str, last: str, step: int = 1) -> str:
         values = ", ".join(column.value for column in (self.key, *self.others))
-        return f"select {values} from generate_series({first}, {last}) n"
+        return f"select {values} from generate_series({first}, {last}, {step}) n"
 
     def _insert(self, first: str, last: str) -> str:
         return f"insert into {self.table} {self.select(first, last)}"

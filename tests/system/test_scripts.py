@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from bench import mysql
+from bench import layouts, mysql, scale
 from bench.reference import Reference
 from bench.scenarios import SCENARIOS
 from bench.workloads import TRIPS
@@ -32,6 +32,13 @@ def test_every_benchmark_runs():
 def test_every_mysql_benchmark_runs(server):
     output = run_script("bench", *mysql.SCENARIOS, "--rows", "5000", "--runs", "1")
     assert output.count("equal to the source") == len(mysql.SCENARIOS)
+
+
+@pytest.mark.slow
+@pytest.mark.mysql(mysql.SERVER)
+def test_the_benchmarks_of_layouts_and_scale_run(server):
+    names = [*layouts.SCENARIOS, *scale.SCENARIOS]
+    assert run_script("bench", *names, "--rows", "5000", "--runs", "1").count("equal to the source") == len(names)
 
 
 @pytest.mark.parametrize(

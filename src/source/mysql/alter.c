@@ -73,7 +73,7 @@ static bool set_collation(struct altering *self)
     if (charset || collation)
         self->new->collation = dialect_collation(self->dialect, self->old.collation, charset ? charset->subject : NULL,
                                                  collation ? collation->subject : NULL, self->arena);
-    return self->new->collation &&charsets <= 1;
+    return self->new->collation;
 }
 
 /* ---- Columns ---- */

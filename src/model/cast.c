@@ -36,15 +36,25 @@ bool cast_is_possible(struct type from, struct type to)
     return a == b || a == FAMILY_STRING || b == FAMILY_STRING || (a <= FAMILY_FLOAT && b <= FAMILY_FLOAT);
 }
 
+#define EIGHT_POWERS(x) (x), 10 * (x), 100 * (x), 1000 * (x), 10000 * (x), 100000 * (x), 1000000 * (x), 10000000 * (x)
+#define E8 ((uint128)100000000)
+#define E16 (100000000 * E8)
+#define E24 (100000000 * E16)
+#define E32 (100000000 * E24)
+#define FORTY_POWERS EIGHT_POWERS((uint128)1), EIGHT_POWERS(E8), EIGHT_POWERS(E16), EIGHT_POWERS(E24), EIGHT_POWERS(E32)
+
 /* For exponents from 0 to 38. */
 static inline int128 power_of_ten(int exponent)
 {
-#define TEN_POWERS(x) \
-    (x), (x)*10, (x)*100, (x)*1000, (x)*10000, (x)*100000, (x)*1000000, (x)*10000000, (x)*100000000, (x)*1000000000
-#define E10 ((uint128)10000000000)
-    static const uint128 powers[] = {TEN_POWERS((uint128)1), TEN_POWERS(E10), TEN_POWERS(E10 * E10),
-                                     TEN_POWERS(E10 * E10 * E10)};
+    static const uint128 powers[] = {FORTY_POWERS};
     return (int128)powers[exponent];
+}
+
+/* Exact up to 22. */
+static inline double double_power_of_ten(int exponent)
+{
+    static const double powers[] = {FORTY_POWERS};
+    return powers[exponent];
 }
 
 /* The value of an exact type, unscaled, or of a date or time. */
@@ -138,7 +148,7 @@ static double number_to_float(const struct number *number, bool narrow)
     /* Where the digits and the power of ten are both exact, one operation rounds once, as strtod does. */
     if (number->count <= (narrow ? FLT_DIG : DBL_DIG) && abs(number->exponent) <= (narrow ? 10 : 22)) {
         double digits = (double)(int64_t)number->digits;
-        double power = (double)power_of_ten(abs(number->exponent));
+        double power = double_power_of_ten(abs(number->exponent));
         double value = number->exponent < 0 ? digits / power : digits * power;
         value = narrow ? (float)value : value;
         return number->negative ? -value : value;
@@ -168,11 +178,14 @@ static bool float_to_exact(double value, bool narrow, int scale, int128 *exact)
         return rescale((int128)value, scale, exact);
     /* No two numbers of so few digits are the same float, so one that reads back is the one that it prints. */
     int sure_digits = narrow ? FLT_DIG : DBL_DIG;
-    double guess = rint(fabs(value) * (double)power_of_ten(scale));
-    if (guess < (double)power_of_ten(sure_digits)) {
-        struct number number = {(uint64_t)guess, -scale, sure_digits, value < 0};
-        *exact = (int64_t)copysign(guess, value);
-        return number_to_float(&number, narrow) == value;
+    int places = scale;
+    while (places && fabs(value) * double_power_of_ten(places) >= double_power_of_ten(sure_digits))
+        places--;
+    double guess = rint(value * double_power_of_ten(places));
+    if (fabs(guess) < double_power_of_ten(sure_digits)) {
+        struct number number = {(uint64_t)fabs(guess), -places, sure_digits, value < 0};
+        if (number_to_float(&number, narrow) == value)
+            return rescale((int64_t)guess, scale - places, exact);
     }
     for (int count = sure_digits;; count++) {
         char text[64];
@@ -185,8 +198,16 @@ static bool float_to_exact(double value, bool narrow, int scale, int128 *exact)
 static bool put_exact_as_float(struct column *to, int128 exact, int scale)
 {
     bool narrow = to->type.kind == TYPE_FLOAT;
-    uint128 digits = exact < 0 ? -(uint128)exact : (uint128)exact;
     int sure_digits = narrow ? FLT_DIG : DBL_DIG;
+    /* A wide scale mostly holds zeros, and without them the number is short. */
+    int128 shorter = 0;
+    for (int zeros = 32; zeros && exact != (int32_t)exact; zeros /= 2) {
+        if (zeros <= scale && rescale(exact, -zeros, &shorter)) {
+            exact = shorter;
+            scale -= zeros;
+        }
+    }
+    uint128 digits = exact < 0 ? -(uint128)exact : (uint128)exact;
     bool short_enough = digits < (uint128)power_of_ten(sure_digits);
     struct number number = {digits, -scale, short_enough ? sure_digits : DECIMAL_MAX_DIGITS, exact < 0};
     double value = number_to_float(&number, narrow);

@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include "base/utf8.h"
+
 #define NAME_MAPPING_PROPERTY "schema.name-mapping.default"
 
 bool check_not_moved(const struct target *lake, struct error *err)
@@ -16,11 +18,49 @@ bool check_not_moved(const struct target *lake, struct error *err)
     return true;
 }
 
+static bool is_utf8(const char *name)
+{
+    return utf8_valid_prefix(bytes_of_text(name)) == strlen(name);
+}
+
+/* Iceberg's libraries know a list's element by a dotted name, and do not load a table that has a column of it too. */
+static bool check_element_name(const struct schema *schema, const struct field *list, struct error *err)
+{
+    char *name = text_format("%s.element", list->name);
+    bool ok = schema_find_name(schema, name) == schema->field_count ||
+              error_set(err, ERROR_TABLE,
+                        "the column \"%s\" has the name that Iceberg gives the elements of the list \"%s\". Rename "
+                        "one of them, or exclude this table",
+                        name, list->name);
+    free(name);
+    return ok;
+}
+
+/* DuckDB would answer a query about one such column from the other. `seen` has earlier names. */
+static bool check_distinct(struct map *seen, const char *name, struct error *err)
+{
+    const char *other = layout_take_name(seen, name);
+    return !other ||
+           error_set(err, ERROR_TABLE,
+                     "the columns \"%s\" and \"%s\" differ only in case, which SQL engines do not tell apart. "
+                     "Rename one of them, or exclude this table",
+                     other, name);
+}
+
 bool admit_names(const struct schema *schema, struct error *err)
 {
-    (void)schema;
-    (void)err;
-    return true;
+    struct map seen = {0};
+    bool ok = true;
+    bool readable = is_utf8(schema->space) && is_utf8(schema->name);
+    for (const struct field *field = schema->fields; ok && field < schema->fields + schema->field_count; field++) {
+        readable = readable && is_utf8(field->name);
+        ok = check_distinct(&seen, field->name, err) &&
+             (field->type.kind != TYPE_LIST || check_element_name(schema, field, err));
+    }
+    map_free(&seen);
+    return ok && (readable ||
+                  error_set(err, ERROR_TABLE,
+                            "the name of the table or of a column is not UTF-8. Rename it, or exclude this table"));
 }
 
 /* `*table` is NULL for OCCUPANT_NONE. */
@@ -68,20 +108,35 @@ static bool check_writable(struct iceberg_table *table, struct error *err)
     return ok;
 }
 
+/* Columns are matched by their exact names, and the others are added. */
+static bool check_columns_meet(const struct schema *columns, const struct opaque_column *opaque, size_t opaque_count,
+                               const struct schema *wanted, struct error *err)
+{
+    struct map seen = {0};
+    bool ok = true;
+    for (uint32_t i = 0; ok && i < columns->field_count; i++)
+        ok = check_distinct(&seen, columns->fields[i].name, err);
+    for (size_t i = 0; ok && i < opaque_count; i++)
+        ok = check_distinct(&seen, opaque[i].name, err) &&
+             (schema_find_name(wanted, opaque[i].name) == wanted->field_count ||
+              error_set(err, ERROR_TABLE,
+                        "its column \"%s\" has a type that Calve cannot write. Rename or drop that column there",
+                        opaque[i].name));
+    for (uint32_t i = 0; ok && i < wanted->field_count; i++)
+        ok = schema_find_name(columns, wanted->fields[i].name) < columns->field_count ||
+             check_distinct(&seen, wanted->fields[i].name, err);
+    map_free(&seen);
+    return ok;
+}
+
 static bool check_adoption(struct iceberg_table *table, const struct schema *wanted, const struct schema **existing,
                            struct error *err)
 {
     const struct schema *columns;
     const struct opaque_column *opaque;
     size_t opaque_count;
-    if (!iceberg_table_columns(table, &columns, &opaque, &opaque_count, err))
-        return false;
-    for (size_t i = 0; i < opaque_count; i++)
-        if (schema_find_name(wanted, opaque[i].name) < wanted->field_count)
-            return error_set(err, ERROR_TABLE,
-                             "its column \"%s\" has a type that Calve cannot write. Rename or drop that column there",
-                             opaque[i].name);
-    if (!check_writable(table, err))
+    if (!iceberg_table_columns(table, &columns, &opaque, &opaque_count, err) ||
+        !check_columns_meet(columns, opaque, opaque_count, wanted, err) || !check_writable(table, err))
         return false;
     *existing = schema_retain(columns);
     return true;
@@ -106,8 +161,7 @@ bool lake_admit(struct target *lake, const struct schema *wanted, enum occupant 
 bool admit_plan(struct target *lake, const struct table_plan *plan, struct iceberg_table **table, struct error *err)
 {
     enum occupant occupant;
-    if (!check_not_moved(lake, err) || !admit_names(plan->schema, err) ||
-        !find_occupant(lake, plan->schema, table, &occupant, err))
+    if (!check_not_moved(lake, err) || !find_occupant(lake, plan->schema, table, &occupant, err))
         return false;
     if (occupant == OCCUPANT_NONE)
         *table = iceberg_table_draft(lake->storage, (struct table_name){plan->schema->space, plan->schema->name});

@@ -8,7 +8,7 @@ bool lake_admit(struct target *lake, const struct schema *wanted, enum occupant 
                 const struct schema **existing, struct error *err);
 /* Loads or drafts the plan's table. The caller frees `*table`, also after a failure. */
 bool admit_plan(struct target *lake, const struct table_plan *plan, struct iceberg_table **table, struct error *err);
-/* ERROR_TABLE for names that some reader could not tell apart. */
+/* ERROR_TABLE for names that would make a table unreadable, or mislead its readers. */
 bool admit_names(const struct schema *schema, struct error *err);
 /* Stored paths are absolute, so writing to a lake that was moved or copied would change the original's files. */
 bool check_not_moved(const struct target *lake, struct error *err);

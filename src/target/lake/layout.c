@@ -1,7 +1,5 @@
 #include "target/lake/layout.h"
 
-#include "base/map.h"
-
 /* In place of a caller's id. */
 #define FOREIGN_FIELD 0
 #define SPOILT_FIELD UINT32_MAX /* was ours until another engine changed its type */
@@ -91,10 +89,23 @@ static bool store_given_fields(const struct prior *prior, const struct schema *g
     return ok;
 }
 
+const char *layout_take_name(struct map *taken, const char *name)
+{
+    char *folded = text_copy(name);
+    for (char *at = folded; *at; at++)
+        if (*at >= 'A' && *at <= 'Z')
+            *at += 'a' - 'A';
+    const char *holder = map_get(taken, bytes_of_text(folded));
+    if (!holder)
+        map_put(taken, bytes_of_text(folded), (char *)name);
+    free(folded);
+    return holder;
+}
+
 static const char *take_free_name(struct map *taken, struct arena *arena, const char *wanted)
 {
     const char *name = arena_text(arena, wanted);
-    for (unsigned number = 2; map_put(taken, bytes_of_text(name), taken); number++)
+    for (unsigned number = 2; layout_take_name(taken, name); number++)
         name = arena_format(arena, "%s_%u", wanted, number);
     return name;
 }
@@ -105,7 +116,7 @@ static void store_foreign_fields(const struct prior *prior, struct layout *layou
     struct map taken = {0};
     struct field *field = stored->fields;
     for (; field < stored->fields + layout->given->field_count; field++)
-        map_put(&taken, bytes_of_text(field->name), &taken);
+        layout_take_name(&taken, field->name);
     for (uint32_t i = 0; i < prior_count(prior); i++) {
         const struct field *old = &prior->stored->fields[i];
         if (prior->given_ids[i] == FOREIGN_FIELD)

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/map.h"
 #include "iceberg/table.h"
 #include "target/lake/key_run.h"
 #include "target/target.h"
@@ -45,6 +46,10 @@ bool layout_alter(const struct layout *old, const struct schema *given, uint32_t
                   struct error *err);
 const struct layout *layout_retain(const struct layout *layout);
 void layout_release(const struct layout *layout); /* takes NULL */
+
+/* Enters a borrowed name in `taken`, unless that has one which is the same but for ASCII case: returns that, or NULL.
+ */
+const char *layout_take_name(struct map *taken, const char *name);
 
 /* The value of LAYOUT_PROPERTY, which the caller frees. */
 char *layout_describe(const struct layout *layout);

@@ -86,7 +86,7 @@ static bool open_table(struct target_table *table, const struct table_plan *plan
     uint64_t home = past.schema && past.home
                         ? past.home
                         : cache_new_home(iceberg_table_location(table->iceberg), plan->schema->table);
-    bool placed = place_layout(table, layout, home, err);
+    bool placed = admit_names(layout->stored, err) && place_layout(table, layout, home, err);
     use_layout(table, layout);
     if (!placed || !past.schema)
         return placed && start_lineage(table, plan, past.home, err);
@@ -144,10 +144,10 @@ bool lake_alter(struct target_table *table, const struct schema *schema, struct 
 {
     const struct layout *old = table->layout;
     struct layout *layout;
-    if (!admit_names(schema, err) || !layout_alter(old, schema, &table->last_field_id, &layout, err))
+    if (!layout_alter(old, schema, &table->last_field_id, &layout, err))
         return false;
-    bool ok =
-        place_layout(table, layout, old->home, err) && check_partitions_stay(table, old->stored, layout->stored, err);
+    bool ok = admit_names(layout->stored, err) && place_layout(table, layout, old->home, err) &&
+              check_partitions_stay(table, old->stored, layout->stored, err);
     /* A buffered change finds its row only by the key that it was made under. */
     for (size_t i = 0; ok && i < table->writers.count && !same_key_fields(old->stored, layout->stored); i++)
         ok = writer_apply_buffer(table->writers.items[i], err);

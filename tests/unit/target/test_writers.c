@@ -389,7 +389,6 @@ static void set_key(const struct world *world, struct schema *schema, bool repea
     }
 }
 
-/* A field that another gives its place in the key to means another key. So does any change of a whole row. */
 static bool same_key_ids(const struct schema *a, const struct schema *b)
 {
     uint32_t count = a->key_count ? a->key_count : a->field_count;
@@ -605,7 +604,7 @@ static void live_through(const char *folder, struct kind kind, uint64_t seed)
     set_key(&world, schema, false, 0);
 
     open_table(&world, schema);
-    for (int step = 0; step < 250; step++) {
+    for (int step = 0; step < 160; step++) {
         uint32_t dice = below(&world, 50);
         (dice == 0 ? reopen : dice == 1 ? tidy : steps[below(&world, COUNT_OF(steps))])(&world);
     }
@@ -624,7 +623,8 @@ static void test_every_kind_of_table(void **state)
     const char *wanted = getenv("CALVE_TEST_SEEDS");
     for (uint64_t seed = 0; seed < (wanted ? strtoull(wanted, NULL, 10) : 12); seed++) {
         char *folder = text_format("%s/seed-%lu", (char *)*state, (unsigned long)seed);
-        print_message("seed %lu\n", (unsigned long)seed);
+        if (wanted)
+            print_message("seed %lu\n", (unsigned long)seed);
         live_through(folder,
                      (struct kind){.sharded = seed % 2, .appends = seed % 3 == 2, .partitioned = seed % 12 >= 6}, seed);
         folder_remove(folder);

@@ -134,10 +134,6 @@ FOLLOWED = {
 COPIED = {
     "a column with a volatile default": [PLAIN, "alter table t add r float8 default random()"],
     "a default that a rewrite has erased": [PLAIN, "alter table t add a int default 3", "vacuum full t", WRITE],
-    "a generated column that becomes plain": [
-        "create table t (id int primary key, g int generated always as (id * 2) stored); insert into t values (1)",
-        "alter table t alter g drop expression, alter id type bigint",
-    ],
     "a wider type with new values": [PLAIN, "alter table t alter cents type bigint using cents * 100", WRITE],
     "the same type with new values": [PLAIN, "alter table t alter cents type int using cents * 100"],
     "new values in a column with a default": [PLAIN, "alter table t alter price type int using price * 100"],
@@ -266,6 +262,15 @@ def test_changes_while_the_task_is_stopped(source, task, lake, cases, expected):
         assert_equal(source, lake, f"{space_of(case)}.t", [PYICEBERG])
     tables = task.tables()
     assert {case: tables[f"{space_of(case)}.t"]["copies"] for case in cases} == dict.fromkeys(cases, expected)
+
+
+def test_a_generated_column_that_becomes_plain_has_its_old_values(source, task, lake):
+    source.execute("create table t (id int primary key, g int generated always as (id * 2) stored, n int)")
+    source.execute("insert into t (id) values (1)")
+    task.once()
+    source.execute("alter table t alter g drop expression; insert into t values (2, 7, 8)")
+    task.once()
+    assert_synced(source, lake)
 
 
 def test_a_publication_that_lacked_deletes_for_a_while_causes_a_new_copy(source, task, lake):

@@ -2,6 +2,9 @@
 
 #include "source/postgres/labels.h"
 
+/* For one change. A root and its partition that disagree would take turns for ever. */
+#define MOST_EXAMINATIONS 4
+
 /* ---- Relations ---- */
 
 struct relation *following_relation(struct following *following, uint32_t oid)
@@ -141,7 +144,7 @@ void following_end(struct following *following, struct followed *table, enum eve
 void following_conclude(struct following *following, struct followed *table, const struct relation *relation)
 {
     struct claim *claim = relation_claim(relation, table);
-    if (claim && claim_bind(claim, relation))
+    if (claim && claim_bind(claim, relation) && ++table->examinations <= MOST_EXAMINATIONS)
         claim->examined = true;
     else
         following_end(following, table, EVENT_STALE, "its columns changed");

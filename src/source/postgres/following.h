@@ -20,11 +20,12 @@ struct followed {
     struct decoder decoder;
     uint64_t tag;
     bool old_rows;
-    bool partial_rows; /* a leaf has been seen to log less than whole old rows */
-    uint64_t after;    /* the LSN before which commits are skipped */
-    uint64_t begun;    /* how many transactions had begun when following started */
-    size_t slot;       /* where it is in the list of followed tables */
-    size_t truncated;  /* its leaves in the TRUNCATE being read */
+    bool partial_rows;     /* a leaf has been seen to log less than whole old rows */
+    uint64_t after;        /* the LSN before which commits are skipped */
+    uint64_t begun;        /* how many transactions had begun when following started */
+    size_t slot;           /* where it is in the list of followed tables */
+    unsigned examinations; /* since its last change */
+    size_t truncated;      /* its leaves in the TRUNCATE being read */
 };
 
 /* A relation has two for a while after it is attached or detached, as the log does not tell when that happened. */

@@ -182,6 +182,7 @@ static bool give_change(struct pgoutput *output, uint8_t action, const struct re
     struct following *following = &output->following;
     struct followed *table = claim->table;
     struct cursor in = message;
+    table->examinations = 0;
     enum change_outcome outcome = add_rows(output, action, relation, claim, &in);
     if (outcome == CHANGE_NULL_KEY && lose_key(output, claim, relation)) {
         in = message;

@@ -238,6 +238,8 @@ static void test_scripts(void **state)
         {"through the root, the leaf's identity counts", 0, 2, "F ( R0n R1f D0:ax ) c", "Dax @1:0/18 "},
         {"through the root, from a weak leaf", 0, 2, "H ( R0f R1d D0:a- ) c", "rewritten:k1*:v2 Da? @1:0/18 "},
         {"through the root, from an unknown leaf", 1, 2, "F ( R0d R7d I0:ax ) c", "kept:k1*:v2 Iax @1:0/18 "},
+        {"a root and a leaf that disagree", 1, 2, "F ( R0d R1t I0:ax )",
+         "rewritten:k1*:v2 rewritten:k1*:v2 rewritten:k1*:v2 stale "},
         {"a new partition and a stranger", 1, 2, "F ( R3d I3:ax R7d I7:bx ) c", "kept:k1*:v2 Iax @1:0/18 "},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

@@ -1,17 +1,17 @@
 /*
  * One data file is open at a time. Rows that come in long runs of one partition go straight into it, and all others
- * wait in a spool until their partition's turn.
+ * wait in a sorter until their partition's turn.
  */
 #include "target/lake/output.h"
 
 #include "base/map.h"
 #include "iceberg/partitioner.h"
 #include "target/lake/file_set.h"
-#include "target/lake/spool.h"
+#include "target/lake/sorter.h"
 
 #define FILE_ROWS (1U << 20)
 #define LONG_RUN_ROWS 1024
-#define SPOOL_BYTES (2048 * MIB) /* of local disk, at which all rows go into files, however small */
+#define SORTER_BYTES (2048 * MIB) /* of local disk, at which all rows go into files, however small */
 
 struct output_work {
     struct data_writer *writer;
@@ -20,8 +20,8 @@ struct output_work {
     size_t first_unindexed;
 
     struct partitioner *partitioner; /* NULL without partitions, and then the rest is not used */
-    struct spool *spool;
-    struct parquet_habit *habits; /* while the spool is emptied */
+    struct sorter *sorter;
+    struct parquet_habit *habits; /* while the sorter is emptied */
     struct buffer numbers;        /* of the partitions of a batch's rows */
     bool has_turn;
     uint32_t turn;         /* the partition that rows are written for */
@@ -84,7 +84,7 @@ static bool open_file(struct output *output, struct error *err)
     /* A run covers whole files, so it ends while there is still room for a full one. */
     if (work->keys.count > output_file_rows(plan->memory) / 2 && !end_run(output, err))
         return false;
-    if (!data_writer_open(plan->storage, plan->prefix, plan->schema, work->spool ? plan->memory / 2 : plan->memory,
+    if (!data_writer_open(plan->storage, plan->prefix, plan->schema, work->sorter ? plan->memory / 2 : plan->memory,
                           &work->writer, err))
         return false;
     data_writer_keep_whole_bounds(work->writer, plan->whole_bounds_id);
@@ -128,7 +128,7 @@ static bool write_to_file(void *self, const struct batch *batch, struct error *e
 static bool write_waiting_rows(struct output *output, struct error *err)
 {
     struct output_work *work = output->work;
-    return !work->spool || spool_take(work->spool, work->turn, (struct sink){write_to_file, output}, err);
+    return !work->sorter || sorter_take(work->sorter, work->turn, (struct sink){write_to_file, output}, err);
 }
 
 static bool end_turn(struct output *output, struct error *err)
@@ -146,17 +146,17 @@ static bool give_turn(struct output *output, uint32_t partition, struct error *e
     return true;
 }
 
-static bool empty_spool(struct output *output, struct error *err)
+static bool empty_sorter(struct output *output, struct error *err)
 {
     struct output_work *work = output->work;
     bool ok = end_turn(output, err);
-    if (!ok || !work->spool)
+    if (!ok || !work->sorter)
         return ok;
     uint32_t field_count = output->plan.schema->field_count;
     work->habits = memory_zeroed(field_count, sizeof *work->habits);
     size_t taught_rows = 0;
     for (uint32_t partition = 0; ok && partition < partitioner_count(work->partitioner); partition++) {
-        size_t rows = spool_rows(work->spool, partition);
+        size_t rows = sorter_rows(work->sorter, partition);
         if (!rows)
             continue;
         if (rows > 2 * taught_rows) /* a dictionary that fewer rows had no use for may pay now */
@@ -168,8 +168,8 @@ static bool empty_spool(struct output *output, struct error *err)
         return false;
     free(work->habits);
     work->habits = NULL;
-    spool_free(work->spool);
-    work->spool = NULL;
+    sorter_free(work->sorter);
+    work->sorter = NULL;
     return true;
 }
 
@@ -187,10 +187,10 @@ static bool write_partitioned(struct output *output, const struct batch *batch, 
         return false;
     if (is_run && work->has_turn && work->turn == first)
         return write_waiting_rows(output, err) && write_to_file(output, batch, err);
-    if (!work->spool)
-        work->spool = spool_create(output->plan.schema, output->plan.memory / 2);
-    return spool_add(work->spool, batch, numbers, err) &&
-           (spool_size(work->spool) < SPOOL_BYTES || empty_spool(output, err));
+    if (!work->sorter)
+        work->sorter = sorter_create(output->plan.schema, output->plan.memory / 2);
+    return sorter_add(work->sorter, batch, numbers, err) &&
+           (sorter_size(work->sorter) < SORTER_BYTES || empty_sorter(output, err));
 }
 
 /* ---- The whole ---- */
@@ -215,7 +215,7 @@ static void end_work(struct output *output)
     if (!work)
         return;
     data_writer_abandon(work->writer);
-    spool_free(work->spool);
+    sorter_free(work->sorter);
     partitioner_free(work->partitioner);
     free(work->habits);
     buffer_free(&work->numbers);
@@ -227,7 +227,7 @@ static void end_work(struct output *output)
 
 bool output_finish(struct output *output, struct error *err)
 {
-    bool ok = !output->work || (empty_spool(output, err) && end_run(output, err));
+    bool ok = !output->work || (empty_sorter(output, err) && end_run(output, err));
     end_work(output);
     return ok;
 }

@@ -3,7 +3,7 @@
  * one group each, which go to the end of a log. Each piece points to its group's previous one, so memory follows the
  * number of groups and not the number of rows. A piece is laid out as columns are, and is read in place.
  */
-#include "target/lake/spool.h"
+#include "target/lake/sorter.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -26,7 +26,7 @@ struct group {
 
 typedef ARRAY(uint32_t) number_list;
 
-struct spool {
+struct sorter {
     const struct schema *schema;
     size_t memory;
     ARRAY(struct group) groups;
@@ -41,37 +41,37 @@ struct spool {
     struct buffer tail, loaded;
 };
 
-struct spool *spool_create(const struct schema *schema, size_t memory)
+struct sorter *sorter_create(const struct schema *schema, size_t memory)
 {
-    struct spool *spool = memory_alloc(sizeof *spool);
-    *spool = (struct spool){schema, memory, .stage = batch_create(schema), .piece = batch_create(schema), .fd = -1};
-    return spool;
+    struct sorter *sorter = memory_alloc(sizeof *sorter);
+    *sorter = (struct sorter){schema, memory, .stage = batch_create(schema), .piece = batch_create(schema), .fd = -1};
+    return sorter;
 }
 
-void spool_free(struct spool *spool)
+void sorter_free(struct sorter *sorter)
 {
-    if (!spool)
+    if (!sorter)
         return;
-    if (spool->fd >= 0)
-        close(spool->fd);
-    batch_destroy(spool->stage);
-    batch_destroy(spool->piece);
-    buffer_free(&spool->row_groups);
-    buffer_free(&spool->tail);
-    buffer_free(&spool->loaded);
-    free(spool->staged_groups.items);
-    free(spool->groups.items);
-    free(spool);
+    if (sorter->fd >= 0)
+        close(sorter->fd);
+    batch_destroy(sorter->stage);
+    batch_destroy(sorter->piece);
+    buffer_free(&sorter->row_groups);
+    buffer_free(&sorter->tail);
+    buffer_free(&sorter->loaded);
+    free(sorter->staged_groups.items);
+    free(sorter->groups.items);
+    free(sorter);
 }
 
-uint64_t spool_size(const struct spool *spool)
+uint64_t sorter_size(const struct sorter *sorter)
 {
-    return spool->spilled;
+    return sorter->spilled;
 }
 
-size_t spool_rows(const struct spool *spool, uint32_t group)
+size_t sorter_rows(const struct sorter *sorter, uint32_t group)
 {
-    return group < spool->groups.count ? spool->groups.items[group].rows : 0;
+    return group < sorter->groups.count ? sorter->groups.items[group].rows : 0;
 }
 
 /* ---- The log ---- */
@@ -88,40 +88,40 @@ static bool spill_failed(int number, struct error *err)
     return error_system(err, number, "sorting rows by partition in %s, which TMPDIR chooses", spill_folder());
 }
 
-static bool open_file(struct spool *spool, struct error *err)
+static bool open_file(struct sorter *sorter, struct error *err)
 {
     char *path = text_format("%s/calve-XXXXXX", spill_folder());
-    spool->fd = mkostemp(path, O_CLOEXEC);
-    bool ok = (spool->fd >= 0 && unlink(path) == 0) || spill_failed(errno, err);
+    sorter->fd = mkostemp(path, O_CLOEXEC);
+    bool ok = (sorter->fd >= 0 && unlink(path) == 0) || spill_failed(errno, err);
     free(path);
     return ok;
 }
 
-static bool spill(struct spool *spool, struct error *err)
+static bool spill(struct sorter *sorter, struct error *err)
 {
-    if (spool->fd < 0 && !open_file(spool, err))
+    if (sorter->fd < 0 && !open_file(sorter, err))
         return false;
-    for (size_t done = 0; done < spool->tail.size;) {
-        ssize_t written = write(spool->fd, spool->tail.data + done, spool->tail.size - done);
+    for (size_t done = 0; done < sorter->tail.size;) {
+        ssize_t written = write(sorter->fd, sorter->tail.data + done, sorter->tail.size - done);
         if (written < 0 && errno != EINTR)
             return spill_failed(errno, err);
         done += (size_t)MAX(written, 0);
     }
-    spool->spilled += spool->tail.size;
-    spool->tail.size = 0;
+    sorter->spilled += sorter->tail.size;
+    sorter->tail.size = 0;
     return true;
 }
 
 /* The bytes last until the next call. */
-static bool load(struct spool *spool, struct place place, uint8_t **bytes, struct error *err)
+static bool load(struct sorter *sorter, struct place place, uint8_t **bytes, struct error *err)
 {
-    if (place.offset >= spool->spilled) {
-        *bytes = spool->tail.data + (place.offset - spool->spilled);
+    if (place.offset >= sorter->spilled) {
+        *bytes = sorter->tail.data + (place.offset - sorter->spilled);
         return true;
     }
-    *bytes = buffer_reserve(&spool->loaded, place.size);
+    *bytes = buffer_reserve(&sorter->loaded, place.size);
     for (size_t done = 0; done < place.size;) {
-        ssize_t got = pread(spool->fd, *bytes + done, place.size - done, (off_t)(place.offset + done));
+        ssize_t got = pread(sorter->fd, *bytes + done, place.size - done, (off_t)(place.offset + done));
         if (got == 0 || (got < 0 && errno != EINTR))
             return spill_failed(got ? errno : EIO, err);
         done += (size_t)MAX(got, 0);
@@ -184,30 +184,31 @@ static void view_column(uint8_t **at, uint32_t count, struct column *view)
         view->heap = (struct buffer){take_part(at, size), size};
 }
 
-static bool put_piece(struct spool *spool, struct group *group, const uint32_t *rows, uint32_t count, struct error *err)
+static bool put_piece(struct sorter *sorter, struct group *group, const uint32_t *rows, uint32_t count,
+                      struct error *err)
 {
-    struct buffer *tail = &spool->tail;
+    struct buffer *tail = &sorter->tail;
     size_t start = tail->size;
     buffer_append(tail, &group->last, sizeof group->last);
     buffer_le32(tail, count);
-    for (uint32_t i = 0; i < spool->schema->field_count; i++) {
-        struct column *column = &spool->piece->columns[i];
+    for (uint32_t i = 0; i < sorter->schema->field_count; i++) {
+        struct column *column = &sorter->piece->columns[i];
         column_truncate(column, 0);
-        column_gather(column, &spool->stage->columns[i], rows, count);
+        column_gather(column, &sorter->stage->columns[i], rows, count);
         put_column(tail, column);
     }
-    group->last = (struct place){spool->spilled + start, tail->size - start};
-    return tail->size < (spool->fd < 0 ? spool->memory / 2 : SPILL_BYTES) || spill(spool, err);
+    group->last = (struct place){sorter->spilled + start, tail->size - start};
+    return tail->size < (sorter->fd < 0 ? sorter->memory / 2 : SPILL_BYTES) || spill(sorter, err);
 }
 
 /* ---- The stage ---- */
 
-static bool empty_stage(struct spool *spool, struct error *err)
+static bool empty_stage(struct sorter *sorter, struct error *err)
 {
-    struct group *groups = spool->groups.items;
-    const number_list *staged = &spool->staged_groups;
-    const uint32_t *row_groups = (const uint32_t *)spool->row_groups.data;
-    uint32_t rows = (uint32_t)(spool->row_groups.size / sizeof *row_groups);
+    struct group *groups = sorter->groups.items;
+    const number_list *staged = &sorter->staged_groups;
+    const uint32_t *row_groups = (const uint32_t *)sorter->row_groups.data;
+    uint32_t rows = (uint32_t)(sorter->row_groups.size / sizeof *row_groups);
 
     /* A counting sort, in which `staged_rows` is where the group's next row goes. */
     uint32_t *order = memory_resize(NULL, rows, sizeof *order);
@@ -223,32 +224,32 @@ static bool empty_stage(struct spool *spool, struct error *err)
     for (uint32_t i = 0, done = 0; i < staged->count; i++) {
         struct group *group = &groups[staged->items[i]];
         for (uint32_t count; ok && (count = MIN(group->staged_rows - done, BATCH_ROWS)); done += count)
-            ok = put_piece(spool, group, order + done, count, err);
+            ok = put_piece(sorter, group, order + done, count, err);
         group->staged_rows = 0;
     }
     free(order);
-    batch_clear(spool->stage);
-    spool->row_groups.size = spool->staged_groups.count = 0;
+    batch_clear(sorter->stage);
+    sorter->row_groups.size = sorter->staged_groups.count = 0;
     return ok;
 }
 
-bool spool_add(struct spool *spool, const struct batch *batch, const uint32_t *groups, struct error *err)
+bool sorter_add(struct sorter *sorter, const struct batch *batch, const uint32_t *groups, struct error *err)
 {
     for (uint32_t row = 0; row < batch->rows; row++) {
-        while (UNLIKELY(groups[row] >= spool->groups.count))
-            ARRAY_PUSH(spool->groups, (struct group){0});
-        struct group *group = &spool->groups.items[groups[row]];
+        while (UNLIKELY(groups[row] >= sorter->groups.count))
+            ARRAY_PUSH(sorter->groups, (struct group){0});
+        struct group *group = &sorter->groups.items[groups[row]];
         group->rows++;
         if (UNLIKELY(group->staged_rows++ == 0))
-            ARRAY_PUSH(spool->staged_groups, groups[row]);
+            ARRAY_PUSH(sorter->staged_groups, groups[row]);
     }
-    buffer_append(&spool->row_groups, groups, batch->rows * sizeof *groups);
-    for (uint32_t i = 0; i < spool->schema->field_count; i++)
-        column_append(&spool->stage->columns[i], &batch->columns[i], 0, batch->rows);
+    buffer_append(&sorter->row_groups, groups, batch->rows * sizeof *groups);
+    for (uint32_t i = 0; i < sorter->schema->field_count; i++)
+        column_append(&sorter->stage->columns[i], &batch->columns[i], 0, batch->rows);
 
-    size_t wanted = MAX(spool->staged_groups.count * WANTED_PIECE_BYTES, LEAST_STAGE_BYTES);
-    return batch_memory(spool->stage) + 2 * spool->row_groups.size < MIN(wanted, spool->memory / 2) ||
-           empty_stage(spool, err);
+    size_t wanted = MAX(sorter->staged_groups.count * WANTED_PIECE_BYTES, LEAST_STAGE_BYTES);
+    return batch_memory(sorter->stage) + 2 * sorter->row_groups.size < MIN(wanted, sorter->memory / 2) ||
+           empty_stage(sorter, err);
 }
 
 /* ---- Reading ---- */
@@ -256,24 +257,24 @@ bool spool_add(struct spool *spool, const struct batch *batch, const uint32_t *g
 typedef ARRAY(struct place) place_list;
 
 /* Newest first. */
-static bool list_pieces(struct spool *spool, struct place place, place_list *places, struct error *err)
+static bool list_pieces(struct sorter *sorter, struct place place, place_list *places, struct error *err)
 {
     while (place.size) {
         ARRAY_PUSH(*places, place);
         uint8_t *previous;
-        if (!load(spool, (struct place){place.offset, sizeof place}, &previous, err))
+        if (!load(sorter, (struct place){place.offset, sizeof place}, &previous, err))
             return false;
         memcpy(&place, previous, sizeof place);
     }
     return true;
 }
 
-static bool give_pieces(struct spool *spool, const place_list *places, struct sink sink, struct error *err)
+static bool give_pieces(struct sorter *sorter, const place_list *places, struct sink sink, struct error *err)
 {
-    uint32_t count = spool->schema->field_count;
-    struct batch view = {spool->schema, memory_zeroed(2 * (size_t)count, sizeof(struct column))};
+    uint32_t count = sorter->schema->field_count;
+    struct batch view = {sorter->schema, memory_zeroed(2 * (size_t)count, sizeof(struct column))};
     for (uint32_t i = 0; i < count; i++) {
-        const struct column *model = &spool->piece->columns[i];
+        const struct column *model = &sorter->piece->columns[i];
         view.columns[i] = (struct column){.type = model->type, .width = model->width};
         if (model->child) {
             view.columns[i].child = &view.columns[count + i];
@@ -282,7 +283,7 @@ static bool give_pieces(struct spool *spool, const place_list *places, struct si
     }
     bool ok = true;
     uint8_t *at;
-    for (size_t left = places->count; ok && left && (ok = load(spool, places->items[left - 1], &at, err)); left--) {
+    for (size_t left = places->count; ok && left && (ok = load(sorter, places->items[left - 1], &at, err)); left--) {
         take_part(&at, sizeof(struct place));
         view.rows = load_le32(take_part(&at, sizeof view.rows));
         for (uint32_t i = 0; i < count; i++)
@@ -293,14 +294,14 @@ static bool give_pieces(struct spool *spool, const place_list *places, struct si
     return ok;
 }
 
-bool spool_take(struct spool *spool, uint32_t number, struct sink sink, struct error *err)
+bool sorter_take(struct sorter *sorter, uint32_t number, struct sink sink, struct error *err)
 {
-    if (!spool_rows(spool, number))
+    if (!sorter_rows(sorter, number))
         return true;
-    struct group *group = &spool->groups.items[number];
+    struct group *group = &sorter->groups.items[number];
     place_list places = {0};
-    bool ok = (!group->staged_rows || empty_stage(spool, err)) && list_pieces(spool, group->last, &places, err) &&
-              give_pieces(spool, &places, sink, err);
+    bool ok = (!group->staged_rows || empty_stage(sorter, err)) && list_pieces(sorter, group->last, &places, err) &&
+              give_pieces(sorter, &places, sink, err);
     *group = (struct group){0};
     free(places.items);
     return ok;

@@ -13,6 +13,7 @@ struct target_stage {
     struct key_cache cache;
     struct output output;
     struct batch *shaped; /* for batches of another schema; or NULL */
+    ARRAY(uint32_t) lost; /* fields that those had, and the layout has dropped */
     json_t *parts;        /* the token so far, with one part for each layout */
 };
 
@@ -34,13 +35,23 @@ static bool check_usable(const struct target_table *table, const struct data_fil
     return size == file->size || error_set(err, ERROR_STALE, "the copied file %s was removed or changed", file->path);
 }
 
+/* A restart can bring back a field whose drop was never committed, but not the values that the files left out. */
+static bool suits_layout(const json_t *part, struct target_table *table)
+{
+    const json_t *lost = json_object_get(part, "lost");
+    for (size_t i = 0; i < json_array_size(lost); i++)
+        if (layout_field(table->layout, (uint32_t)json_integer_value(json_array_get(lost, i))))
+            return false;
+    return layout_takes_stamp(table->layout, json_object_get(part, "layout"), &table->last_field_id);
+}
+
 static bool read_parts(struct chunks *chunks, const json_t *parts, struct target_table *table, struct error *err)
 {
     for (size_t i = 0; i < json_array_size(parts); i++) {
         const json_t *part = json_array_get(parts, i);
         const json_t *files = json_object_get(part, "files");
         const json_t *runs = json_object_get(part, "runs");
-        if (table && !layout_takes_stamp(table->layout, json_object_get(part, "layout"), &table->last_field_id))
+        if (table && !suits_layout(part, table))
             return error_set(err, ERROR_STALE, "the target table's schema changed during the copy");
         for (size_t k = 0; k < json_array_size(files); k++) {
             const struct data_file *file;
@@ -157,6 +168,7 @@ static void free_part(struct target_stage *stage)
     layout_release(stage->layout);
     stage->layout = NULL;
     stage->shaped = NULL;
+    stage->lost.count = 0;
 }
 
 /* A large run waits in the cache for the table's first change. */
@@ -188,8 +200,11 @@ static bool end_part(struct target_stage *stage, struct error *err)
     for (size_t i = 0; i < output->files.count; i++)
         json_array_append_new(files, data_file_to_json(output->files.items[i]));
     data_file_list_clear(&output->files);
-    json_array_append_new(
-        stage->parts, json_pack("{so so so}", "layout", layout_to_stamp(stage->layout), "files", files, "runs", runs));
+    json_t *lost = json_array();
+    for (size_t i = 0; i < stage->lost.count; i++)
+        json_array_append_new(lost, json_integer(stage->lost.items[i]));
+    json_array_append_new(stage->parts, json_pack("{so so so so}", "layout", layout_to_stamp(stage->layout), "lost",
+                                                  lost, "files", files, "runs", runs));
     free_part(stage);
     return true;
 }
@@ -223,6 +238,19 @@ static bool choose_layout(struct target_stage *stage, const struct batch *batch,
     return ok;
 }
 
+static void note_lost_fields(struct target_stage *stage, const struct schema *schema)
+{
+    const struct schema *given = stage->layout->given;
+    for (uint32_t i = 0; i < schema->field_count; i++) {
+        uint32_t id = schema->fields[i].id;
+        bool is_known = schema_find_id(given, id, i) < given->field_count;
+        for (size_t k = 0; !is_known && k < stage->lost.count; k++)
+            is_known = stage->lost.items[k] == id;
+        if (!is_known)
+            ARRAY_PUSH(stage->lost, id);
+    }
+}
+
 bool lake_stage_write(struct target_stage *stage, const struct batch *batch, struct error *err)
 {
     if (batch->rows == 0)
@@ -233,6 +261,7 @@ bool lake_stage_write(struct target_stage *stage, const struct batch *batch, str
         return output_write(&stage->output, batch, err);
     if (!stage->shaped)
         stage->shaped = batch_create(stage->layout->shape);
+    note_lost_fields(stage, batch->schema);
     batch_clear(stage->shaped);
     cast_batch(stage->shaped, batch);
     return output_write(&stage->output, stage->shaped, err);
@@ -243,6 +272,7 @@ void lake_stage_abandon(struct target_stage *stage)
     free_part(stage);
     discard_parts(stage->table->lake->storage, stage->parts);
     json_decref(stage->parts);
+    free(stage->lost.items);
     free(stage);
 }
 

@@ -108,15 +108,19 @@ static inline int compare_rows(const void *a, const void *b)
     return memcmp(((const struct row *)a)->cells, ((const struct row *)b)->cells, sizeof(int64_t) * ID_LIMIT);
 }
 
-/* Blanks the cells that `schema` lacks, and sorts. */
+/* Without the cells that `schema` lacks. */
+static inline struct row project_row(const struct schema *schema, const struct row *row)
+{
+    struct row shown = empty_row(OP_READ);
+    for (uint32_t i = 0; i < schema->field_count; i++)
+        shown.cells[schema->fields[i].id] = row->cells[schema->fields[i].id];
+    return shown;
+}
+
 static inline void normalise_rows(const struct schema *schema, row_list *rows)
 {
-    for (size_t i = 0; i < rows->count; i++) {
-        struct row shown = empty_row(OP_READ);
-        for (uint32_t k = 0; k < schema->field_count; k++)
-            shown.cells[schema->fields[k].id] = rows->items[i].cells[schema->fields[k].id];
-        rows->items[i] = shown;
-    }
+    for (size_t i = 0; i < rows->count; i++)
+        rows->items[i] = project_row(schema, &rows->items[i]);
     if (rows->count)
         qsort(rows->items, rows->count, sizeof *rows->items, compare_rows);
 }

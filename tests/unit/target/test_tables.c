@@ -504,6 +504,21 @@ static void test_chunk_after_restart(void **state)
     free(token);
 }
 
+static void test_chunk_without_a_field_that_returns(void **state)
+{
+    (void)state;
+    char *token;
+    struct handle handle = attach((struct table_plan){make_schema("t", "1:a:int 2:b:int")});
+    const struct schema *both = schema_retain(handle.schema);
+    assert_ok(alter(&handle, make_schema("t", "1:a:int")) && stage_rows(handle.table, both, "1 2", &token, &err));
+    detach(&handle);
+    handle = attach((struct table_plan){both});
+    assert_false(driver->replace(handle.writer, NULL, &token, 1, KEEP_NOTHING, &err));
+    assert_int_equal(err.kind, ERROR_STALE);
+    detach(&handle);
+    free(token);
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -520,6 +535,7 @@ int main(void)
         TEST(test_own_space),
         TEST(test_staging_during_alters),
         TEST(test_chunk_after_restart),
+        TEST(test_chunk_without_a_field_that_returns),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,6 +8,7 @@
 
 struct kind {
     bool sharded, appends, partitioned;
+    bool repeats; /* at first */
 };
 
 struct chunk {
@@ -302,9 +303,13 @@ static void stage(struct world *world)
     const struct schema *schema =
         below(world, 3) ? current(world) : world->history.items[below(world, world->history.count)];
     struct batch *batch = batch_create(schema);
+    const row_list *stored = &world->shards[chunk->shard].rows;
     bool is_large = below(world, 25) == 0; /* enough for a run in the cache */
     for (uint32_t count = is_large ? 1100 : below(world, 30); count; count--) {
-        ARRAY_PUSH(chunk->rows, any_row(world, schema, chunk->shard, OP_READ, is_large ? 2000 : 20));
+        struct row row = any_row(world, schema, chunk->shard, OP_READ, is_large ? 2000 : 20);
+        if (schema == current(world) && !schema_is_keyed(schema) && stored->count && below(world, 2))
+            row = project_row(schema, &stored->items[below(world, MIN(stored->count, 4))]);
+        ARRAY_PUSH(chunk->rows, row);
         put_row(batch, &chunk->rows.items[chunk->rows.count - 1]);
     }
     assert_ok(driver->stage_write(chunk->stage, batch, &err));
@@ -333,7 +338,7 @@ static void keep_rows(const struct schema *schema, row_list *rows, const row_lis
 static void replace(struct world *world)
 {
     struct error err;
-    size_t shard = any_shard(world);
+    size_t shard = world->chunks[below(world, CHUNKS)].shard;
     enum keeping keeping = below(world, 4);
     struct chunk *chosen[CHUNKS];
     char *tokens[CHUNKS];
@@ -497,6 +502,8 @@ static void revert(struct world *world)
     struct error err;
     size_t shard = any_shard(world);
     if (world->kind.sharded && below(world, 4)) {
+        if (below(world, 2))
+            flush(world, shard);
         assert_ok(driver->revert(writer_of(world, shard), shard_names[shard], &err));
         forget_changes(world, shard);
         return;
@@ -505,6 +512,17 @@ static void revert(struct world *world)
     world->writers[shard % WRITERS] = driver->writer_open(world->table);
     for (shard %= WRITERS; shard < SHARDS; shard += WRITERS)
         forget_changes(world, shard);
+}
+
+/* Several shards' rows come to share files, in which all of them then have kills. */
+static void churn(struct world *world)
+{
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < 4; i++)
+            write_changes(world);
+        (round ? revert : commit)(world);
+    }
+    flush_and_read(world);
 }
 
 /* Takes over the reference. */
@@ -590,10 +608,11 @@ static void expect_no_file_is_left(struct world *world)
 
 static void live_through(const char *folder, struct kind kind, uint64_t seed)
 {
-    static void (*const steps[])(struct world *) = {
-        write_changes,  write_changes, write_changes, write_changes, write_changes, write_changes, flush_and_read,
-        flush_and_read, stage,         stage,         stage,         replace,       replace,       fill,
-        alter,          alter,         revert,        commit,        commit};
+    static const struct {
+        void (*run)(struct world *);
+        uint32_t percent;
+    } steps[] = {{write_changes, 20}, {flush_and_read, 10}, {stage, 18}, {replace, 12}, {fill, 7},  {alter, 10},
+                 {revert, 5},         {commit, 10},         {churn, 4},  {tidy, 2},     {reopen, 2}};
     struct world world = {.seed = seed, .kind = kind, .folder = folder, .next_id = FIRST_VALUE_ID + 1};
     struct schema *schema = schema_create("s", "t", FIRST_VALUE_ID);
     const enum type_kind types[] = {0, TYPE_STRING, TYPE_INT, TYPE_LONG, TYPE_BOOL, TYPE_INT};
@@ -601,12 +620,14 @@ static void live_through(const char *folder, struct kind kind, uint64_t seed)
     for (uint32_t id = 1; id <= FIRST_VALUE_ID; id++)
         if ((id != SHARD_ID || kind.sharded) && (id != ORDER_ID || kind.appends))
             schema->fields[schema->field_count++] = new_field(schema, id, types[id]);
-    set_key(&world, schema, false, 0);
+    set_key(&world, schema, kind.repeats, 0);
 
     open_table(&world, schema);
     for (int step = 0; step < 160; step++) {
-        uint32_t dice = below(&world, 50);
-        (dice == 0 ? reopen : dice == 1 ? tidy : steps[below(&world, COUNT_OF(steps))])(&world);
+        size_t chosen = 0;
+        for (uint32_t dice = below(&world, 100); dice >= steps[chosen].percent; chosen++)
+            dice -= steps[chosen].percent;
+        steps[chosen].run(&world);
     }
     expect_no_file_is_left(&world);
     close_table(&world);
@@ -625,8 +646,11 @@ static void test_every_kind_of_table(void **state)
         char *folder = text_format("%s/seed-%lu", (char *)*state, (unsigned long)seed);
         if (wanted)
             print_message("seed %lu\n", (unsigned long)seed);
-        live_through(folder,
-                     (struct kind){.sharded = seed % 2, .appends = seed % 3 == 2, .partitioned = seed % 12 >= 6}, seed);
+        live_through(
+            folder,
+            (struct kind){
+                .sharded = seed % 2, .repeats = seed % 3 == 1, .appends = seed % 3 == 2, .partitioned = seed % 12 >= 6},
+            seed);
         folder_remove(folder);
         free(folder);
     }

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "engine/cascades.h"
 #include "engine/copies.h"
+#include "engine/ddl.h"
 #include "engine/departures.h"
 #include "engine/held.h"
 #include "engine/orphans.h"
@@ -111,6 +112,7 @@ static void advance_tables(struct run *run, struct commit *commit)
         if (table->phase == PHASE_LIVE && placement->shape != table->member->current) {
             member_publish(table->member);
             shape_assign(&placement->shape, table->member->current);
+            ddl_settle_events(table, true);
             table->record_changed = true;
         }
         if (table->departure)

@@ -41,6 +41,17 @@ bool ddl_decide(struct table *table, enum ddl_kind kind, int64_t time_us, const 
     return true;
 }
 
+void ddl_settle_events(struct table *table, bool stand)
+{
+    json_t *events = table->record->events;
+    for (size_t i = 0; !stand && i < json_array_size(table->unsettled_events); i++)
+        for (size_t k = json_array_size(events); k-- > 0;)
+            if (json_array_get(events, k) == json_array_get(table->unsettled_events, i))
+                json_array_remove(events, k);
+    json_decref(table->unsettled_events);
+    table->unsettled_events = NULL;
+}
+
 static bool decide_on_rows(struct table *table, enum ddl_kind kind, int64_t time_us, const char *detail,
                            struct error *err)
 {
@@ -76,9 +87,12 @@ static bool next_shape(struct run *run, struct table *table, const struct schema
         return false;
     }
     record->keeps_rows |= occupant == OCCUPANT_ADOPTED;
-    for (size_t i = 0; i < next->changes.count; i++)
+    for (size_t i = 0; i < next->changes.count; i++) {
         if (!ddl_decide(table, next->changes.items[i].kind, time_us, next->changes.items[i].detail, err))
             return false;
+        table->unsettled_events = table->unsettled_events ? table->unsettled_events : json_array();
+        json_array_append(table->unsettled_events, json_array_get(record->events, json_array_size(record->events) - 1));
+    }
     return true;
 }
 
@@ -195,6 +209,11 @@ bool ddl_take_schema(struct run *run, struct table *table, const struct event *e
         record_event(table, "rewrite", DDL_IGNORE, event->time_us, event->text);
     if (event->effect == ROWS_DROPPED && !ddl_take_lost_rows(table, event->time_us, event->text, &copies, err))
         return false;
+    if (copies && run->source->lasting_field_ids) { /* its schema may be a guess, which must not stop the task */
+        table_set_schema(table, event->schema);
+        table_copy_again(run, table, event->text);
+        return true;
+    }
     return change_shape(run, table, event,
                         copies                          ? event->text
                         : table->phase < PHASE_REPLAYED ? "its definition changed during its copy"

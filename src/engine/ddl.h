@@ -9,6 +9,9 @@
 /* Records a change with its policy. */
 bool ddl_decide(struct table *table, enum ddl_kind kind, int64_t time_us, const char *detail, struct error *err);
 
+/* The changes of columns that were recorded since the last call stand, or are to be recorded again. */
+void ddl_settle_events(struct table *table, bool stand);
+
 /* Gives an idle table the shape for a copy of its record's schema, which is a new description. */
 bool ddl_shape_copy(struct run *run, struct table *table, struct error *err);
 /* Brings a resumed table into line with rules that may have been edited. */

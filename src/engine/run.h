@@ -46,7 +46,8 @@ struct table {
     bool may_retry;  /* although it is blocked */
     bool block_told; /* in this run's log */
     bool excluded;
-    bool expecting; /* the stream owes word of a change that the catalog shows */
+    bool expecting;           /* the stream owes word of a change that the catalog shows */
+    json_t *unsettled_events; /* see ddl_settle_events; or NULL */
     bool retries_rejects;
     enum departure departure;
     uint32_t cascading;  /* its place among the tables that waiting cascades may reach, from 1; or 0 */

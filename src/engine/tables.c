@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "engine/cascades.h"
+#include "engine/ddl.h"
 #include "engine/held.h"
 #include "engine/naming.h"
 #include "engine/orphans.h"
@@ -168,8 +169,11 @@ void table_let_go(struct run *run, struct table *table)
     table->followed = NULL;
     table->mapping = NULL;
     outlet_leave(run, table);
+    /* Where ids last, the next description tells more surely what has changed since the last commit. */
+    bool forgets = run->source->lasting_field_ids && table->phase == PHASE_LIVE;
     if (table->member && table->member->active)
-        member_set_current(table->member, table->member->current, false);
+        member_set_current(table->member, forgets ? NULL : table->member->current, false);
+    ddl_settle_events(table, !forgets);
     held_clear(run, table);
     orphans_settle(table);
     text_replace(&table->snapshot, NULL);

@@ -41,8 +41,8 @@ const struct shape *shape_seal(struct shape *shape)
     for (size_t i = 0; i < shape->slots.count; i++) {
         const struct slot *slot = &shape->slots.items[i];
         if (slot->id)
-            buffer_printf(&text, "%c%u %s %d %u %d %s", 0, slot->id, type_name(slot->type).text, flags_of(slot),
-                          slot->renames, slot->system, slot->name);
+            buffer_printf(&text, " %u %s %d %u %d %zu:%s", slot->id, type_name(slot->type).text, flags_of(slot),
+                          slot->renames, slot->system, strlen(slot->name), slot->name);
     }
     shape->digest = XXH3_64bits_withSeed(text.data, text.size, shape->lineage);
     buffer_free(&text);

@@ -65,8 +65,22 @@ def unnamed_files(lake, table):
 def test_every_fault_point_is_tried():
     sources = "".join(path.read_text() for path in (ROOT / "src").rglob("*.c"))
     tried = {fault.partition(":")[0] for fault in COPY_FAULTS + CHECKPOINT_FAULTS}
-    tried.add("cascades.settled")  # by the tests of cascades, which this workload has none of
+    tried |= {"cascades.settled", "schema.filled"}  # by the next test, and by those of cascades
     assert set(re.findall(r'fault_point\("(.*?)"\)', sources)) == tried
+
+
+@pytest.mark.every_source(slow="gtid")
+def test_a_crash_at_each_step_of_a_schema_change(mirror):
+    mirror.source.execute("create table t0 (id int primary key, c0 int)")
+    mirror.insert("t0", [(id_, id_) for id_ in range(100)])
+    mirror.assert_syncs()
+    for n, fault in enumerate(["schema.filled", "checkpoint.flushed", "commit.swapped:2", "checkpoint.committed"]):
+        mirror.source.execute(f"alter table t{n} add c{n + 1} int default {n}")
+        mirror.source.execute(f"update t{n} set c{n + 1} = -1 where id % 7 = {n}")
+        mirror.source.execute(f"alter table t{n} drop c{n}")
+        mirror.source.execute(f"alter table t{n} rename to t{n + 1}")
+        mirror.task.once(fault=fault, expect=KILLED)
+        mirror.assert_follows()
 
 
 @pytest.mark.every_source(slow=True)

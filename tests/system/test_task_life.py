@@ -181,14 +181,11 @@ def test_tables_that_are_renamed_swapped_and_dropped(shop, task, lake):
     task.once()
     assert_equal(shop, lake, "public.people")
     states = {table["name"]: (table["state"], table["rows"]) for table in task.status()["tables"]}
-    assert states == {
-        "public.orders": ("removed", 1),
-        "public.users": ("removed", 100),
-        "public.people": ("streaming", 2),
-    }
+    assert states == {"public.users": ("removed", 100), "public.people": ("streaming", 2)}
+    assert lake.tables() == [("public", "people"), ("public", "users")]
 
 
-def test_a_column_keeps_its_field_id_across_copies(shop, task, lake):
+def test_a_renamed_column_keeps_its_field_id_when_another_takes_its_name(shop, task, lake):
     task.once()
     before = {field.name: field.field_id for field in lake.table("public.users").schema().fields}
     shop.execute("alter table users rename name to nick; alter table users add name text default 'x'")

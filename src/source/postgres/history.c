@@ -22,15 +22,26 @@ static bool read_definition(struct source *source, const struct followed *table,
 
 /* ---- A description in the log ---- */
 
+/* Reads what neither definition tells of the description's types, and gives `names` an entry for each column. */
 static bool load_types(struct source *source, const struct revision *revision, struct type_catalog *types,
-                       struct error *err)
+                       text_list *names, struct error *err)
 {
+    const struct description *description = &revision->relation->description;
     id_list unknown = {0};
-    revise_unknown_types(revision, &unknown);
-    bool ok = !unknown.count || session_end_read(source,
-                                                 session_begin_read(source, VIEW_STEADY, NULL, err) &&
-                                                     type_catalog_load(&source->pg, &unknown, types, err),
-                                                 err);
+    bool ok = true;
+    for (uint32_t i = 0; ok && i < description->count; i++) {
+        const struct logged_column *column = &description->columns[i];
+        ARRAY_PUSH(*names, NULL);
+        if (revise_knows_type(revision, i))
+            continue;
+        ARRAY_PUSH(unknown, column->type);
+        ok = pg_run(&source->pg, err, "SELECT format_type('%u', %d)", column->type, (int32_t)column->modifier);
+        names->items[i] = ok ? text_copy(pg_text(source->pg.result, 0, 0)) : NULL;
+    }
+    if (ok && unknown.count) {
+        ok = session_begin_read(source, VIEW_STEADY, NULL, err) && type_catalog_load(&source->pg, &unknown, types, err);
+        ok = session_end_read(source, ok, err);
+    }
     free(unknown.items);
     return ok;
 }
@@ -54,16 +65,19 @@ static bool retrace(struct source *source, const struct step *step, const char *
     struct definition now = {0};
     struct definition next = {0};
     struct type_catalog types = {0};
+    text_list type_names = {0};
     struct verdict verdict;
     bool ok = read_definition(source, step->table, &now, err);
     struct revision revision = {&step->table->definition, now.schema ? &now : NULL, step->relation, &types,
                                 step->transaction};
-    ok = ok && load_types(source, &revision, &types, err);
+    ok = ok && load_types(source, &revision, &types, &type_names, err);
+    revision.type_names = type_names.items;
     if (ok && revise_definition(&revision, &step->table->rivals, &next, &verdict)) {
         *gap = verdict.gap ? verdict.reason : NULL;
         ok = *gap || give_revision(source, step, &revision, &next, verdict, err);
     }
     type_catalog_free(&types);
+    text_list_clear(&type_names);
     definition_free(&next);
     definition_free(&now);
     return ok;

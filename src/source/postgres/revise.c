@@ -1,5 +1,6 @@
 #include "source/postgres/revise.h"
 
+#include "base/utf8.h"
 #include "source/postgres/labels.h"
 
 /* ---- Names and types ---- */
@@ -27,12 +28,10 @@ static const struct definition *find_example(const struct revision *self, uint32
     return NULL;
 }
 
-void revise_unknown_types(const struct revision *revision, id_list *types)
+bool revise_knows_type(const struct revision *revision, uint32_t column)
 {
-    const struct description *description = &revision->relation->description;
-    for (uint32_t i = 0, index; i < description->count; i++)
-        if (!find_example(revision, i, &index))
-            ARRAY_PUSH(*types, description->columns[i].type);
+    uint32_t index;
+    return find_example(revision, column, &index);
 }
 
 static void add_column(const struct revision *self, uint32_t column, struct schema *schema, struct table_state *state)
@@ -49,7 +48,9 @@ static void add_column(const struct revision *self, uint32_t column, struct sche
     } else {
         struct column_type type = type_catalog_resolve(self->types, logged->type, (int32_t)logged->modifier);
         field->type = type.type;
-        field->native = arena_text(&schema->arena, type_catalog_name(self->types, logged->type));
+        char *native = arena_text(&schema->arena, self->type_names ? self->type_names[column] : "");
+        utf8_scrub(native);
+        field->native = native;
         ARRAY_PUSH(state->columns, type.state);
     }
 }

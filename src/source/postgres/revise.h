@@ -8,12 +8,13 @@ struct revision {
     const struct definition *old;
     const struct definition *now; /* NULL if the table is gone */
     const struct relation *relation;
-    const struct type_catalog *types; /* has those that revise_unknown_types lists, unless they are gone */
+    const struct type_catalog *types; /* has those of the unknown columns, unless they are gone */
     uint32_t transaction;
+    char *const *type_names; /* by column, for the unknown ones; or NULL */
 };
 
-/* Appends the types of the description that neither definition has. */
-void revise_unknown_types(const struct revision *revision, id_list *types);
+/* Whether either definition has a column with the type of this one of the description. */
+bool revise_knows_type(const struct revision *revision, uint32_t column);
 
 /*
  * Opens `next`, which is not yet sealed, and returns whether it differs from the old definition. It keeps the old

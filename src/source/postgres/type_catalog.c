@@ -13,8 +13,7 @@ enum {
     HAS_BINARY,
     IS_TEXT,
     PARTS,
-    ATTRIBUTES,
-    NAME
+    ATTRIBUTES
 };
 
 #define KIND_ARRAY 'a'
@@ -38,8 +37,7 @@ static const char types_query[] =
     "    (SELECT count(*) = 2 FROM pg_proc WHERE oid IN (t.typsend, t.typoutput) AND prosrc IN ('textsend', "
     "'textout')),"
     "    " PARTS_OF_T ","
-    "    ARRAY(SELECT (attnum, atttypid) FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 ORDER BY attnum),"
-    "    format_type(t.oid, NULL)"
+    "    ARRAY(SELECT (attnum, atttypid) FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 ORDER BY attnum)"
     " FROM pg_type t WHERE t.oid = ANY (ARRAY(SELECT oid FROM used))";
 
 /*
@@ -107,11 +105,6 @@ static const char *property(const struct type_catalog *catalog, uint32_t oid, in
 static int64_t number(const struct type_catalog *catalog, uint32_t oid, int column)
 {
     return strtoll(property(catalog, oid, column), NULL, 10);
-}
-
-const char *type_catalog_name(const struct type_catalog *catalog, uint32_t oid)
-{
-    return property(catalog, oid, NAME);
 }
 
 /* The index of the enum's first label, if it has any. */

@@ -25,6 +25,5 @@ void type_catalog_free(struct type_catalog *catalog);
 
 /* Values of a type that has been dropped are kept in their binary form. */
 struct column_type type_catalog_resolve(const struct type_catalog *catalog, uint32_t oid, int32_t modifier);
-const char *type_catalog_name(const struct type_catalog *catalog, uint32_t oid); /* without a modifier */
 /* Appends the labels of an enum to the table's. */
 void type_catalog_labels(const struct type_catalog *catalog, uint32_t oid, struct table_state *table);

@@ -36,24 +36,38 @@ bool cast_is_possible(struct type from, struct type to)
     return a == b || a == FAMILY_STRING || b == FAMILY_STRING || (a <= FAMILY_FLOAT && b <= FAMILY_FLOAT);
 }
 
-#define EIGHT_POWERS(x) (x), 10 * (x), 100 * (x), 1000 * (x), 10000 * (x), 100000 * (x), 1000000 * (x), 10000000 * (x)
-#define E8 ((uint128)100000000)
-#define E16 (100000000 * E8)
-#define E24 (100000000 * E16)
-#define E32 (100000000 * E24)
-#define FORTY_POWERS EIGHT_POWERS((uint128)1), EIGHT_POWERS(E8), EIGHT_POWERS(E16), EIGHT_POWERS(E24), EIGHT_POWERS(E32)
-
 /* For exponents from 0 to 38. */
 static inline int128 power_of_ten(int exponent)
 {
-    static const uint128 powers[] = {FORTY_POWERS};
-    return (int128)powers[exponent];
+    static const uint64_t powers[] = {1,
+                                      10,
+                                      100,
+                                      1000,
+                                      10000,
+                                      100000,
+                                      1000000,
+                                      10000000,
+                                      100000000,
+                                      1000000000,
+                                      10000000000,
+                                      100000000000,
+                                      1000000000000,
+                                      10000000000000,
+                                      100000000000000,
+                                      1000000000000000,
+                                      10000000000000000,
+                                      100000000000000000,
+                                      1000000000000000000,
+                                      10000000000000000000U};
+    return exponent < 20 ? powers[exponent] : (int128)powers[19] * powers[exponent - 19];
 }
 
 /* Exact up to 22. */
 static inline double double_power_of_ten(int exponent)
 {
-    static const double powers[] = {FORTY_POWERS};
+    static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11, 1e12,
+                                    1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22, 1e23, 1e24, 1e25,
+                                    1e26, 1e27, 1e28, 1e29, 1e30, 1e31, 1e32, 1e33, 1e34, 1e35, 1e36, 1e37, 1e38};
     return powers[exponent];
 }
 

@@ -116,6 +116,7 @@ void writer_drop_buffered(struct target_writer *writer, const char *shard)
     if (!shard) {
         drop_buffer(writer);
         replace_batch(&writer->orphans, NULL);
+        return;
     }
     if (has_rows(writer->buffer)) {
         uint32_t *cutoff = arena_alloc(&writer->arena, 1, sizeof *cutoff);

@@ -230,11 +230,12 @@ static bool choose_layout(struct target_stage *stage, const struct batch *batch,
     pthread_mutex_lock(&table->layout_lock);
     const struct layout *current = layout_retain(table->layout);
     pthread_mutex_unlock(&table->layout_lock);
-    bool ok = current == stage->layout || end_part(stage, err);
-    if (stage->layout)
-        layout_release(current);
-    else
+    bool is_new = current != stage->layout;
+    bool ok = !is_new || end_part(stage, err);
+    if (ok && is_new)
         begin_part(stage, current);
+    else
+        layout_release(current);
     return ok;
 }
 

@@ -213,9 +213,10 @@ static json_t *read_metadata(const char *folder, char **path, json_t **field)
 
 static int set_up(void **state)
 {
-    int failure = test_folder_create(state);
+    if (test_folder_create(state) != 0)
+        return -1;
     test_lake_open(&lake, *state, "task", "refuse");
-    return failure;
+    return 0;
 }
 
 static int tear_down(void **state)
@@ -426,8 +427,8 @@ static void test_own_space(void **state)
 
     struct arena arena = {0};
     text_list tasks = {0};
-    const struct table_info *tables;
-    size_t count;
+    const struct table_info *tables = &(struct table_info){0};
+    size_t count = 0;
     assert_ok(driver->tasks(lake.target, &tasks, &err) &&
               driver->list(lake.target, NULL, &arena, &tables, &count, &err));
     assert_int_equal(tasks.count, 1);
@@ -484,7 +485,7 @@ static void test_staging_during_alters(void **state)
 /* The dropped field's id is in the file, though no committed schema ever has it. */
 static void test_chunk_after_restart(void **state)
 {
-    char *token;
+    char *token = NULL;
     struct handle handle = attach((struct table_plan){make_schema("t", "1:a:int 2:gone:int")});
     assert_ok(stage_rows(handle.table, handle.schema, "1 2", &token, &err));
     detach(&handle);
@@ -507,7 +508,7 @@ static void test_chunk_after_restart(void **state)
 static void test_chunk_without_a_field_that_returns(void **state)
 {
     (void)state;
-    char *token;
+    char *token = NULL;
     struct handle handle = attach((struct table_plan){make_schema("t", "1:a:int 2:b:int")});
     const struct schema *both = schema_retain(handle.schema);
     assert_ok(alter(&handle, make_schema("t", "1:a:int")) && stage_rows(handle.table, both, "1 2", &token, &err));

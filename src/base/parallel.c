@@ -21,6 +21,22 @@ void condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t ti
     pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline);
 }
 
+void fair_lock(struct fair_lock *lock)
+{
+    pthread_mutex_lock(&lock->mutex);
+    for (uint64_t ticket = lock->next++; ticket != lock->serving;)
+        pthread_cond_wait(&lock->passed, &lock->mutex);
+    pthread_mutex_unlock(&lock->mutex);
+}
+
+void fair_unlock(struct fair_lock *lock)
+{
+    pthread_mutex_lock(&lock->mutex);
+    lock->serving++;
+    pthread_cond_broadcast(&lock->passed);
+    pthread_mutex_unlock(&lock->mutex);
+}
+
 unsigned processor_count(void)
 {
     cpu_set_t allowed;

@@ -9,6 +9,21 @@ bool thread_start(pthread_t *thread, const char *name, void *(*run)(void *), voi
 /* Waits once, for a signal or the timeout. */
 void condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t timeout_ms);
 
+/* A lock that threads get in the order of their asking, so that a busy one starves no other. */
+struct fair_lock {
+    pthread_mutex_t mutex;
+    pthread_cond_t passed;
+    uint64_t next, serving;
+};
+
+#define FAIR_LOCK_INITIALIZER                               \
+    {                                                       \
+        PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER \
+    }
+
+void fair_lock(struct fair_lock *lock);
+void fair_unlock(struct fair_lock *lock);
+
 /* The processors that this process may run on. */
 unsigned processor_count(void);
 

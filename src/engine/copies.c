@@ -12,7 +12,8 @@ static void follow(struct run *run, struct table *table, const char *after, enum
     enum write_mode write = table->rules.write;
     table->followed = schema_retain(table->record->schema);
     reader_follow(run->reader, table->followed,
-                  &(struct follow){after, table->tag, write == WRITE_SOFT_DELETE || write == WRITE_CHANGELOG});
+                  &(struct follow){after, table->tag, write == WRITE_SOFT_DELETE || write == WRITE_CHANGELOG,
+                                   table_keeps_history(table)});
     table_set_phase(run, table, phase);
 }
 
@@ -57,7 +58,7 @@ static bool place(struct run *run, struct table *table, struct error *err)
         if (!destinations_place(set, &table->rules, record->connection, record->space, record->name, &record->placement,
                                 err))
             return false;
-        table->member = destinations_join(set, record->connection, &record->placement, NULL);
+        table->member = destinations_join(set, record->connection, &record->placement, NULL, false);
         table->record_changed = true;
     }
     char *form = rules_form(&table->rules);

@@ -78,10 +78,10 @@ static void pause_feed(struct feed *feed, int64_t pause_ms)
     struct tenure *tenure = feed->tenure;
     heartbeat_report(tenure->engine->heartbeat, feed->connection, UNKNOWN_LAG, "source");
     heartbeat_expect_wait(tenure->engine->heartbeat, feed->connection, "source");
-    pthread_mutex_unlock(&tenure->lock);
+    fair_unlock(&tenure->lock);
     source_end_close(&feed->end);
     latch_wait(&feed->cancel, pause_ms);
-    pthread_mutex_lock(&tenure->lock);
+    fair_lock(&tenure->lock);
 }
 
 /* Returns whether to try again. A connection that is down does not end a task whose other connections flow. */
@@ -112,11 +112,11 @@ static void *run_feed(void *self)
 {
     struct feed *feed = self;
     struct error err;
-    pthread_mutex_lock(&feed->tenure->lock);
+    fair_lock(&feed->tenure->lock);
     while (!run_once(feed, &err) && take_failure(feed, &err))
         continue;
     feed->done = true;
-    pthread_mutex_unlock(&feed->tenure->lock);
+    fair_unlock(&feed->tenure->lock);
     return NULL;
 }
 
@@ -126,12 +126,12 @@ void feeds_run(struct tenure *tenure)
     pthread_t *threads = memory_zeroed(count, sizeof *threads);
     size_t started = 1;
     struct error err;
-    pthread_mutex_lock(&tenure->lock);
+    fair_lock(&tenure->lock);
     while (started < count &&
            (thread_start(&threads[started], "connection", run_feed, &tenure->engine->feeds[started], &err) ||
             tenure_fail(tenure, NULL, &err)))
         started++;
-    pthread_mutex_unlock(&tenure->lock);
+    fair_unlock(&tenure->lock);
     run_feed(&tenure->engine->feeds[0]);
     for (size_t i = 1; i < started; i++)
         pthread_join(threads[i], NULL);

@@ -108,7 +108,8 @@ static void join_all(struct destinations *set, const struct record *record, stru
             const struct table_record *table = record->connections.items[c]->tables.items[i];
             if (!table->placement.name)
                 continue;
-            struct member *member = destinations_join(set, table->connection, &table->placement, table->copy.shape);
+            struct member *member = destinations_join(set, table->connection, &table->placement, table->copy.shape,
+                                                      table->state == TABLE_STREAMING);
             for (size_t k = 0; k < table->copy.chunks.count; k++)
                 if (table->copy.chunks.items[k].token)
                     ARRAY_PUSH(member->destination->inherited_chunks, text_copy(table->copy.chunks.items[k].token));
@@ -166,7 +167,7 @@ static bool shape_table(struct planning *self, const struct table_record *known,
         struct placement placement;
         if (!destinations_place(set, rules, self->connection->label, now->space, now->name, &placement, err))
             return false;
-        member = destinations_join(set, self->connection->label, &placement, NULL);
+        member = destinations_join(set, self->connection->label, &placement, NULL, false);
         placement_clear(&placement);
     }
     const struct shape *old = member_shape(member);

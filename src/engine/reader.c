@@ -18,7 +18,7 @@ struct command {
     enum command_kind kind;
     uint64_t tag;
     const struct schema *table, *now;
-    bool old_rows;
+    struct follow how;
     char *position;
 };
 
@@ -52,7 +52,7 @@ static void send_command(struct reader *reader, struct command command, const ch
 
 void reader_follow(struct reader *reader, const struct schema *table, const struct follow *how)
 {
-    send_command(reader, (struct command){COMMAND_FOLLOW, how->tag, table, .old_rows = how->old_rows}, how->after);
+    send_command(reader, (struct command){COMMAND_FOLLOW, how->tag, table, .how = *how}, how->after);
 }
 
 void reader_unfollow(struct reader *reader, uint64_t tag)
@@ -86,12 +86,12 @@ static void free_commands(command_list *commands)
     free(commands->items);
 }
 
-static bool obey(struct reader *reader, const struct command *command, struct error *err)
+static bool obey(struct reader *reader, struct command *command, struct error *err)
 {
     switch (command->kind) {
     case COMMAND_FOLLOW:
-        reader->driver->follow(reader->stream, command->table,
-                               &(struct follow){command->position, command->tag, command->old_rows});
+        command->how.after = command->position;
+        reader->driver->follow(reader->stream, command->table, &command->how);
         inbox_post(reader->inbox, message_create(MESSAGE_FOLLOWED, command->tag));
         break;
     case COMMAND_UNFOLLOW:

@@ -67,7 +67,8 @@ static bool refuse(const struct task *task, const struct mapping_input *input, c
                      reject->column, buffer_text(&key), reject->reason);
     else
         error_format(err, task->on_bad_row == BAD_ROW_STOP ? ERROR_FAILED : ERROR_TABLE,
-                     "column %s of the row with %s: %s. Once the source is mended, run `calve resync --table %s.%s`",
+                     "column %s of the row with %s: %s. Mend the source, or choose another runtime.on_bad_row or type "
+                     "in a rule; then run `calve resync --table %s.%s`",
                      reject->column, buffer_text(&key), reject->reason, batch->schema->space, batch->schema->name);
     buffer_free(&key);
     return false;

@@ -136,14 +136,14 @@ struct run {
 /* Lets other connections work until run_return. Meanwhile, touch nothing but the source and the inbox. */
 static inline struct source *run_leave(struct run *run)
 {
-    pthread_mutex_unlock(&run->tenure->lock);
+    fair_unlock(&run->tenure->lock);
     return run->feed->end.source;
 }
 
 /* Passes on the result of the wait. */
 static inline bool run_return(struct run *run, bool ok)
 {
-    pthread_mutex_lock(&run->tenure->lock);
+    fair_lock(&run->tenure->lock);
     return ok;
 }
 

@@ -146,13 +146,14 @@ bool run_start(struct run *run, struct error *err)
 
 void run_end(struct run *run)
 {
-    struct reader *reader = run->reader;
-    run->reader = NULL;
     run_leave(run);
-    reader_destroy(reader);
+    reader_destroy(run->reader);
+    run->reader = NULL;
+    for (size_t i = 0; i < run->tables.count; i++)
+        table_end_job(run, run->tables.items[i]);
+    copier_destroy(run->copier);
     run_return(run, true);
     tables_free(run);
-    copier_destroy(run->copier);
     for (struct message *message; (message = inbox_take(&run->feed->inbox, 0)); message_destroy(message))
         if (message->kind == MESSAGE_CHUNK)
             run->target->stage_discard(run->tenure->end.target, message->event.text);

@@ -82,7 +82,7 @@ void tables_load(struct run *run)
         table->may_retry = true;
         if (record->placement.name)
             table->member = destinations_join(&run->tenure->destinations, record->connection, &record->placement,
-                                              record->copy.shape);
+                                              record->copy.shape, record->state == TABLE_STREAMING);
     }
 }
 
@@ -187,8 +187,6 @@ void table_let_go(struct run *run, struct table *table)
 void tables_free(struct run *run)
 {
     cascades_clear(run);
-    for (size_t i = 0; i < run->tables.count; i++)
-        table_end_job(run, run->tables.items[i]);
     outlets_close_all(run);
     for (size_t i = 0; i < run->tables.count; i++) {
         struct table *table = run->tables.items[i];
@@ -197,6 +195,8 @@ void tables_free(struct run *run)
             if (copy->chunks.items[k].token && !copy->chunks.items[k].recorded)
                 run->target->stage_discard(run->tenure->end.target, copy->chunks.items[k].token);
         table_let_go(run, table);
+        if (table->member && table->record->state == TABLE_STREAMING)
+            member_set_current(table->member, NULL, table->member->published != NULL);
         arena_free(&table->rules_arena);
         free(table->name);
         free(table);

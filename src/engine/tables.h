@@ -5,6 +5,7 @@
 
 /* Makes a table of each in the record. */
 void tables_load(struct run *run);
+/* End their jobs first. */
 void tables_free(struct run *run);
 /* By the name in its record. */
 struct table *table_find(const struct run *run, const char *space, const char *name);

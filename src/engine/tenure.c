@@ -204,7 +204,7 @@ static bool remove_strays(struct tenure *tenure, struct error *err)
 bool tenure_begin(struct tenure *tenure, struct engine *engine, struct error *err)
 {
     const struct task *task = engine->task;
-    *tenure = (struct tenure){engine, task, PTHREAD_MUTEX_INITIALIZER,
+    *tenure = (struct tenure){engine, task, FAIR_LOCK_INITIALIZER,
                               .copy_limits = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER}};
     target_end_init(&tenure->end, task, task->name);
     for (struct feed *feed = engine->feeds; feed < engine->feeds + task->connection_count; feed++) {

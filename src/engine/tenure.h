@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/parallel.h"
 #include "engine/copier.h"
 #include "engine/ends.h"
 #include "engine/engine.h"
@@ -44,7 +45,7 @@ struct engine {
 struct tenure {
     struct engine *engine;
     const struct task *task;
-    pthread_mutex_t lock;
+    struct fair_lock lock;
     struct target_end end; /* of the record, only the header is kept up */
     struct destinations destinations;
     struct destination rejects;

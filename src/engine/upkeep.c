@@ -32,7 +32,10 @@ static bool tidy(struct run *run, struct outlet *outlet, struct error *err)
 /* Half a rearrangement must not go out with another connection's commit. */
 static bool tidy_shared(struct run *run, struct outlet *outlet, struct error *err)
 {
-    return tidy(run, outlet, err) || (outlet->destination->users > 1 && (err->kind = ERROR_CONFLICT, false));
+    bool ok = tidy(run, outlet, err);
+    if (!ok && outlet->destination->users > 1 && err->kind != ERROR_FAILED)
+        err->kind = ERROR_CONFLICT;
+    return ok;
 }
 
 static bool is_published(const struct outlet *outlet)
@@ -54,7 +57,7 @@ bool upkeep_tables(struct run *run, struct error *err)
              (!stopping && run->target->is_untidy(destination->table, wanted_tidiness(run, destination)))))
             ARRAY_PUSH(untidy, run->outlets.items[i]);
     }
-    bool ok = outlets_in_parallel(run, &untidy, tidy_shared, NULL, err);
+    bool ok = outlets_in_parallel(run, &untidy, tidy_shared, NULL, err) || tenure_fail(run->tenure, run->feed, err);
 
     ARRAY(struct publish) publishes = {0};
     for (size_t i = 0; untidy.count && i < run->outlets.count; i++) {

@@ -92,7 +92,7 @@ bool destinations_place(const struct destinations *set, const struct rules *rule
 }
 
 struct member *destinations_join(struct destinations *set, const char *connection, const struct placement *placement,
-                                 const struct shape *current)
+                                 const struct shape *current, bool active)
 {
     struct destination *destination = destinations_find(set, placement->space, placement->name);
     if (!destination) {
@@ -107,7 +107,7 @@ struct member *destinations_join(struct destinations *set, const char *connectio
     destination->merged = placement->merged;
     destination->last_ordinal = MAX(destination->last_ordinal, placement->ordinal);
     destination->commits = MAX(destination->commits, placement->commit);
-    member_set_current(member, current, false);
+    member_set_current(member, current, active);
     return member;
 }
 
@@ -170,7 +170,7 @@ const struct shape *destination_lead(const struct destination *destination)
     for (size_t i = 0; i < destination->members.count; i++) {
         const struct member *member = destination->members.items[i];
         if (member->active)
-            return member->current;
+            return member_shape(member);
         lead = lead ? lead : member_shape(member);
     }
     return lead;

@@ -25,7 +25,7 @@ struct member {
     struct destination *destination;
     char *connection, *source;
     const struct shape *published, *current; /* either may be NULL */
-    bool active;                             /* it is being copied or followed */
+    bool active;                             /* it is being copied, or streams whenever its connection is up */
 };
 
 struct destination {
@@ -68,7 +68,7 @@ bool destinations_place(const struct destinations *set, const struct rules *rule
                         const char *space, const char *name, struct placement *placement, struct error *err);
 /* `current` is the shape of a copy that is under way, or NULL. */
 struct member *destinations_join(struct destinations *set, const char *connection, const struct placement *placement,
-                                 const struct shape *current);
+                                 const struct shape *current, bool active);
 /* Both free the members. */
 void member_leave(struct member *member);
 void destinations_leave_all(struct destinations *set, const char *connection);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "model/cast.h"
+#include "model/print.h"
 #include "route/steering.h"
 
 #define NO_INPUT UINT32_MAX
@@ -11,6 +12,7 @@ struct feed {
     uint32_t input; /* the index of a source field, or NO_INPUT */
     enum system_field system;
     bool needs_value; /* although the source does not promise one */
+    bool spells_key;  /* it is text in the source's key, and another type in the target's */
 };
 
 struct mapping {
@@ -47,6 +49,9 @@ struct mapping *mapping_create(const struct mapping_input *input)
             continue;
         feed->input = schema_find_id(source, slot->source.id, i);
         feed->needs_value = slot->identifies && !slot->in_key;
+        const char *native = slot->source.native ? slot->source.native : "";
+        feed->spells_key = slot->in_key && slot->source.type.kind == TYPE_STRING && slot->type.kind != TYPE_STRING &&
+                           !text_starts_with(native, "numeric") && !text_starts_with(native, "decimal");
         self->is_used[feed->input] = true;
     }
     return self;
@@ -167,6 +172,21 @@ static void keep_rejected(struct mapped *out, const uint8_t *flaws)
 
 /* ---- Rows ---- */
 
+/* "7" and "007" are two keys, and must not become one. */
+static void refuse_other_spellings(struct batch *cast, uint32_t index, const struct column *texts)
+{
+    struct buffer spelled = {0};
+    for (uint32_t row = 0; row < texts->count; row++, spelled.size = 0) {
+        print_cell(&spelled, &cast->columns[index], row);
+        if (cast->columns[index].cells[row] == CELL_VALUE &&
+            !bytes_equal(buffer_bytes(&spelled), column_bytes(texts, row)))
+            batch_mark_bad(cast, row, index,
+                           "as a key of another type it must be spelled %s, or two keys could become one",
+                           buffer_text(&spelled));
+    }
+    buffer_free(&spelled);
+}
+
 static void cast_columns(const struct mapping *self, const struct batch *batch, struct mapped *out)
 {
     const struct schema *target = self->in.target;
@@ -177,6 +197,8 @@ static void cast_columns(const struct mapping *self, const struct batch *batch, 
         if (!type_equal(column->type, target->fields[i].type)) {
             out->cast = out->cast ? out->cast : batch_create(target);
             cast_column(out->cast, i, column);
+            if (self->feeds[i].spells_key)
+                refuse_other_spellings(out->cast, i, column);
             column = &out->cast->columns[i];
         }
         out->rows.columns[i] = *column;

@@ -285,7 +285,7 @@ static bool add_system_field(struct work *work, enum system_field system, struct
         find_column(work, &slot);
     shape_add(work->shape, slot);
     return type_equal(slot.type, system_type(system)) ||
-           error_set(err, ERROR_TABLE, "the target's column %s must be a %s, to hold that system field", name,
+           error_set(err, ERROR_TABLE, "the target's column %s must have the type %s, to hold that system field", name,
                      type_name(system_type(system)).text);
 }
 
@@ -320,9 +320,10 @@ static bool check_types(const struct work *work, struct error *err)
     for (size_t i = 0; i < work->shape->slots.count; i++) {
         const struct slot *slot = &work->shape->slots.items[i];
         if (slot_is_from_source(slot) && !cast_is_possible(slot->source.type, slot->type))
-            return error_set(err, work->existing ? ERROR_TABLE : ERROR_USAGE,
-                             "its column %s is a %s, which cannot become a %s. Choose another type, such as string",
-                             slot->source.name, type_name(slot->source.type).text, type_name(slot->type).text);
+            return error_set(
+                err, work->existing ? ERROR_TABLE : ERROR_USAGE,
+                "its column %s has the type %s, which cannot become %s. Choose another type, such as string",
+                slot->source.name, type_name(slot->source.type).text, type_name(slot->type).text);
     }
     return true;
 }
@@ -345,11 +346,12 @@ static bool check_partitions(const struct work *work, struct error *err)
         const struct partition_term *term = &work->shape->partitions.items[i];
         const struct slot *slot = shape_find_id(work->shape, term->field_id);
         if (!transform_takes(term->transform, slot->type))
-            return error_set(err, ERROR_USAGE,
-                             "it cannot be partitioned by %s, as that column is a %s. Change the rule, or give the "
-                             "column another type in `types`",
-                             partition_text(term->transform, term->parameter, slot->name, &work->result->arena),
-                             type_name(slot->type).text);
+            return error_set(
+                err, ERROR_USAGE,
+                "it cannot be partitioned by %s, as that column has the type %s. Change the rule, or give the "
+                "column another type in `types`",
+                partition_text(term->transform, term->parameter, slot->name, &work->result->arena),
+                type_name(slot->type).text);
     }
     return true;
 }
@@ -412,11 +414,12 @@ static bool check_peer(const struct work *work, const struct peer *peer, struct 
         const struct slot *ours =
             theirs->id && slot_is_from_source(theirs) ? find_named(work, theirs->source.name) : NULL;
         if (ours && !types_meet(ours->type, theirs->type))
-            return error_set(err, ERROR_TABLE,
-                             "its column %s is a %s, and a %s in other shards of %s.%s. It goes on once they agree, or "
-                             "once a rule's `types` gives the column one type",
-                             ours->source.name, type_name(ours->type).text, type_name(theirs->type).text,
-                             work->rules->space, work->rules->name);
+            return error_set(
+                err, ERROR_TABLE,
+                "its column %s has the type %s, and %s in other shards of %s.%s. It goes on once they agree, or "
+                "once a rule's `types` gives the column one type",
+                ours->source.name, type_name(ours->type).text, type_name(theirs->type).text, work->rules->space,
+                work->rules->name);
     }
     return same_key(shape, other, true) ||
            error_set(err, ERROR_TABLE, "its key is not that of the other shards of %s.%s. It goes on once they agree",

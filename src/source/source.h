@@ -53,6 +53,7 @@ struct follow {
      * those values, and their other cells are absent.
      */
     bool old_rows;
+    bool skips_cascades; /* only logged changes are wanted: no foreign key reaches the table, or makes it stale */
 };
 
 /* Chunks cover every row, can be stored, and can be read again in any order by any session. */

@@ -58,8 +58,7 @@ def test_a_bad_row_blocks_its_table_or_stops_the_task(source, mirror, task, lake
     else:
         reason = sync.wait(expect=1).stderr
         assert mirror.name("t") in reason
-    assert "twenty" in reason and "v" in reason.replace('"', " ").replace(",", " ").replace(":", " ").split()
-    assert "id" in reason and "on_bad_row" in reason
+    assert all(words in reason for words in ["column v", "id=2", "twenty", "resync"])
     if phase == "stream":
         assert mirror.rows("t") == GOOD
     else:
@@ -92,7 +91,7 @@ def test_a_bad_row_is_left_out(source, mirror, task, lake, policy, phase):
         assert_holds(lake, REJECTS, PYICEBERG.read(lake, REJECTS), all_readers())
         wanted = [("update", 2, "twenty", "b"), ("insert", 4, "4.5", "d")]
         for reject, (op, key, value, note) in zip(rejects(lake), wanted, strict=True):
-            assert (reject["table"], reject["column"]) == (mirror.name("t"), "v")
+            assert (reject["table"], reject["column"]) == (f"default.{mirror.name('t')}", "v")
             assert reject["op"] == ("read" if phase == "copy" else op)
             assert json.loads(reject["key"]) == {"id": key}
             assert json.loads(reject["row"]) == {"id": key, "v": value, "note": note}

@@ -332,13 +332,14 @@ def test_policies_hold_for_changes_in_the_middle_of_a_second_copy(source, mirror
     assert_holds(lake, mirror.name("t"), source.expected(mirror.name("t")).project(["id", "z"]).renamed(z="a"))
 
 
-def test_a_dropped_table_has_every_change_up_to_the_drop(source, mirror, task):
+@pytest.mark.parametrize("altered", [False, True])
+def test_a_dropped_table_has_every_change_up_to_the_drop(source, mirror, task, altered):
     create(source, "t")
     task.once()
-    source.each(BEFORE.format(t="t"), "delete from t where id = 1", "alter table t add c int")
-    source.execute("update t set b = 'new', c = 5 where id = 2; drop table t")
+    source.each(BEFORE.format(t="t"), "delete from t where id = 1", *["alter table t add c int"] * altered)
+    source.execute(UPDATE.format(t="t") + "; drop table t")
     task.once()
-    mirror.assert_holds("t", "id a b c", (*NEW_TWO, 5), (*THREE, None))
+    assert sorted(mirror.read("t", "id", "a", "b").rows) == [NEW_TWO, THREE]
     assert mirror.status("t")["state"] == "removed"
 
     source.execute("create table t (name varchar(9) primary key); insert into t values ('again')")

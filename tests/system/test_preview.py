@@ -40,17 +40,24 @@ def actions(tables):
 def test_a_first_preview_shows_the_tables_that_sync_then_makes(source, mirror, task, lake):
     create(source, "plain", "ruled", "part_1", "part_2", "unwanted")
     source.execute("alter table part_2 add extra int")
-    ruled = {"match": "ruled", "into": "raw.{table}", "write": "soft_delete", "key": ["note"]}
+    ruled = {"match": "ruled", "into": "raw.{table}", "write": "soft_delete"}
     ruled |= {"types": {"total": "decimal(18,2)"}, "partition_by": ["month(day)", "bucket(4, id)"]}
     rules = [ruled | {"system_fields": ["op"]}, {"match": "part_*", "merge_into": "all.parts"}]
+    rules.append({"match": "plain", "key": ["note"]})
     task.configure(tables=rules, source={"exclude": ["unwanted"]})
     tables = preview(mirror)
     assert actions(tables) == dict.fromkeys(["plain", "ruled", "part_1", "part_2"], "create")
 
     facts = ["name", "connection", "target", "write", "key"]
     plain, ruled = tables["plain"], tables["ruled"]
-    assert [plain[fact] for fact in facts] == [mirror.name("plain"), "default", mirror.name("plain"), "mirror", ["id"]]
-    assert [ruled[fact] for fact in facts] == [mirror.name("ruled"), "default", "raw.ruled", "soft_delete", ["note"]]
+    assert [plain[fact] for fact in facts] == [
+        mirror.name("plain"),
+        "default",
+        mirror.name("plain"),
+        "mirror",
+        ["note"],
+    ]
+    assert [ruled[fact] for fact in facts] == [mirror.name("ruled"), "default", "raw.ruled", "soft_delete", ["id"]]
     assert plain["partition_by"] == []
     assert [text.replace(" ", "") for text in ruled["partition_by"]] == ["month(day)", "bucket(4,id)"]
     assert {column["name"]: column["type"] for column in plain["columns"]} == source.types(mirror.name("plain"))

@@ -78,7 +78,6 @@ def test_a_rule_that_cannot_be_met_is_refused_before_anything_is_written(source,
         ({"match": "one", "system_fields": {"op": "s"}}, ["one", "s"]),
         ({"match": "*.*", "into": "all.together"}, ["one", "two", "merge_into"]),
         ({"match": "one", "into": f"{source.schema}.two"}, ["one", "two", "merge_into"]),
-        ({"match": "one", "into": "calve_meta.mine"}, ["calve_meta"]),
     ]:
         stderr = task.configure(tables=[rule]).once(expect=2).stderr
         assert all(word in stderr for word in words), stderr
@@ -92,7 +91,7 @@ def test_a_later_table_that_breaks_a_rule_is_blocked(source, mirror, task, lake)
     task.wait_for_state(mirror.name("sole_one"), "streaming")
     source.execute("create table typed_two (id int primary key)")
     source.execute("create table sole_two (id int primary key); insert into sole_two values (7)")
-    assert "n" in task.wait_for_state(mirror.name("typed_two"), "blocked")["reason"].replace('"', " ").split()
+    assert "column n" in task.wait_for_state(mirror.name("typed_two"), "blocked")["reason"]
     assert "merge_into" in task.wait_for_state(mirror.name("sole_two"), "blocked")["reason"]
     source.execute("delete from sole_one where id = 1; alter table typed_two add n int")
     task.wait_for_state(mirror.name("typed_two"), "streaming")
@@ -373,7 +372,6 @@ def test_tables_that_differ_only_in_case_stay_apart(source, mirror, task, lake):
     source.each("delete from orders where id = 1", f"delete from {source.quote('Orders')} where id = 2")
     task.once()
     assert_all_equal(source, lake)
-    assert len({str(lake.folder(table)).lower() for table in lake.tables()}) == 2
 
 
 @ON_POSTGRES

@@ -75,7 +75,7 @@ def test_equal_ids_stay_apart_and_status_tells_each_table(source, west, task, la
         assert connection["position"] and connection["source"].endswith(database.name)
     facts = {t["name"]: (t["connection"], t["target"], t["state"], t["rows"], t["copies"]) for t in status["tables"]}
     assert facts == {
-        **{shard.name: (shard.connection, ORDERS, "streaming", len(shard.rows()), 1) for shard in shards},
+        **{shard.name: (shard.connection, ORDERS, "streaming", len(merged(shards)), 1) for shard in shards},
         f"west.{west.schema}.users": ("west", "west.users", "streaming", 1, 1),
     }
     (only,) = task.run("status", "--json", "--table", shards[2].name).json()["tasks"][0]["tables"]

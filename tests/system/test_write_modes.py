@@ -181,9 +181,10 @@ def test_deleted_rows_outlive_schema_changes_and_the_copies_that_they_cause(sour
 
     source.execute(source.retype("t", "m", "varchar(9)"))
     task.once()
-    mirror.assert_holds("t", f"id m {DELETED}", (1, "10", False), (2, "20", True), (3, "30", True))
+    mirror.assert_holds("t", f"id m m_2 {DELETED}", (1, "10", None, False), (2, None, 20, True), (3, None, 30, True))
 
 
+ACCEPT_THE_GAP = ["--set", "source.on_log_lost=resync"]
 MISSED = ["update t set n = 11 where id = 1", "delete from t where id = 2", "insert into t values (4, 40, null)"]
 
 
@@ -195,11 +196,10 @@ def test_missed_changes_stop_history_until_the_gap_is_accepted(source, mirror, t
     task.once()
     source.each(*MISSED)
     lose_the_log(source)
-    assert "resync" in task.once(expect=1).stderr
+    assert ACCEPT_THE_GAP[1] in task.once(expect=1).stderr
     assert len(mirror.read("t")) == 3
 
-    task.run("resync", "--table", "t")
-    task.once()
+    task.once(*ACCEPT_THE_GAP)
     source.execute("insert into t values (5, 50, null)")
     task.once()
     if mode == "append":
@@ -210,6 +210,26 @@ def test_missed_changes_stop_history_until_the_gap_is_accepted(source, mirror, t
     assert [sorted(log[3:-1]), log[-1]] == [[("read", 1, 11), ("read", 3, 30), ("read", 4, 40)], ("insert", 5, 50)]
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_a_resync_without_a_gap_loses_no_change(source, mirror, task, lake, mode):
+    begin(mirror, mode)
+    task.once()
+    source.each(*MISSED)
+    task.once()
+    before = mirror.read("t")
+    task.run("resync", "--table", "t")
+    task.once()
+    assert mirror.copies() == {"t": 2}
+    if mode == "changelog":
+        assert set(before.rows) < set(mirror.read("t").rows)
+        assert sorted(in_sequence(mirror.read("t")).project([*IMAGE, "id"]).rows[len(before) :]) == [
+            (*READ, 1),
+            (*READ, 4),
+        ]
+    else:
+        assert_holds(lake, mirror.name("t"), before)
+
+
 def test_a_new_copy_marks_the_rows_that_are_gone(source, mirror, task):
     begin(mirror, "soft_delete")
     source.execute("insert into t values (3, 30, 'early')")
@@ -218,8 +238,7 @@ def test_a_new_copy_marks_the_rows_that_are_gone(source, mirror, task):
     task.once()
     source.each(*MISSED)
     lose_the_log(source)
-    task.run("resync", "--table", "t")
-    task.once()
+    task.once(*ACCEPT_THE_GAP)
     rows = [(1, 11, A, False), (2, 20, B, True), (3, 30, "early", True), (4, 40, None, False)]
     mirror.assert_holds("t", f"id n body {DELETED}", *rows)
 

@@ -36,11 +36,6 @@ static void need_copy(struct work *work, const char *reason)
         work->result->needs_copy = reason;
 }
 
-static bool types_meet(struct type a, struct type b)
-{
-    return type_widens(a, b) || type_widens(b, a);
-}
-
 /* ---- Finding a slot its column ---- */
 
 static bool is_taken(const struct work *work, uint32_t id)
@@ -180,13 +175,6 @@ static bool follow_type(struct work *work, struct slot *slot, const struct slot 
     return outlasts;
 }
 
-static void keep(struct work *work, struct slot slot)
-{
-    slot.kept = true;
-    slot.in_key = slot.identifies = false;
-    shape_add(work->shape, slot);
-}
-
 static void add_source_column(struct work *work, uint32_t index)
 {
     const struct field *field = &work->in.source->fields[index];
@@ -227,7 +215,7 @@ static bool add_departed_columns(struct work *work, struct error *err)
         if (work->matched[i] || !old->id || old->system != SYSTEM_NONE)
             continue;
         if (old->kept || was_retyped(work, old)) {
-            keep(work, *old);
+            shape_keep(work->shape, *old);
             continue;
         }
         note(work, DDL_DROP_COLUMN, "%s", old->source.name);
@@ -238,11 +226,11 @@ static bool add_departed_columns(struct work *work, struct error *err)
                              "and run `calve sync --resync`",
                              old->source.name);
         if (stays)
-            keep(work, *old);
+            shape_keep(work->shape, *old);
     }
     for (size_t i = 0; work->existing && i < work->existing->slots.count; i++)
         if (!shape_find_id(work->shape, work->existing->slots.items[i].id))
-            keep(work, work->existing->slots.items[i]);
+            shape_keep(work->shape, work->existing->slots.items[i]);
     return true;
 }
 
@@ -272,7 +260,7 @@ static bool add_system_field(struct work *work, enum system_field system, struct
             slot = work->in.old->slots.items[i];
     if (!name) {
         if (slot.id)
-            keep(work, slot);
+            shape_keep(work->shape, slot);
         return true;
     }
     if (schema_find_name(work->in.source, name) < work->in.source->field_count)
@@ -376,56 +364,6 @@ static bool choose_identifiers(struct work *work, struct error *err)
     return true;
 }
 
-/* ---- Agreement ---- */
-
-static bool has_key_of(const struct shape *shape, const struct shape *other, bool identifiers_too)
-{
-    for (size_t i = 0; i < other->slots.count; i++) {
-        const struct slot *wanted = &other->slots.items[i];
-        bool identifies = identifiers_too && wanted->identifies;
-        const struct slot *slot = wanted->in_key || identifies ? shape_find_id(shape, wanted->id) : wanted;
-        if (!slot || (wanted->in_key && !slot->in_key) || (identifies && !slot->identifies))
-            return false;
-    }
-    return true;
-}
-
-static bool same_key(const struct shape *a, const struct shape *b, bool identifiers_too)
-{
-    return a->keyed == b->keyed && has_key_of(a, b, identifiers_too) && has_key_of(b, a, identifiers_too);
-}
-
-static bool check_peer(const struct work *work, const struct peer *peer, struct error *err)
-{
-    const struct shape *shape = work->shape;
-    const struct shape *other = peer->shape;
-    if (shape->write != other->write ||
-        !bytes_equal(bytes_of(shape->partitions.items, shape->partitions.count * sizeof(struct partition_term)),
-                     bytes_of(other->partitions.items, other->partitions.count * sizeof(struct partition_term))))
-        return error_set(err, ERROR_USAGE,
-                         "its write mode or its partitions are not those of the other shards of %s.%s. Give them the "
-                         "same rules, and their partition columns one type in `types`",
-                         work->rules->space, work->rules->name);
-    /* History has no copy to catch up with, so there a column of another type is a second column. */
-    if (!peer->active || work->history)
-        return true;
-    for (size_t i = 0; i < other->slots.count; i++) {
-        const struct slot *theirs = &other->slots.items[i];
-        const struct slot *ours =
-            theirs->id && slot_is_from_source(theirs) ? find_named(work, theirs->source.name) : NULL;
-        if (ours && !types_meet(ours->type, theirs->type))
-            return error_set(
-                err, ERROR_TABLE,
-                "its column %s has the type %s, and %s in other shards of %s.%s. It goes on once they agree, or "
-                "once a rule's `types` gives the column one type",
-                ours->source.name, type_name(ours->type).text, type_name(theirs->type).text, work->rules->space,
-                work->rules->name);
-    }
-    return same_key(shape, other, true) ||
-           error_set(err, ERROR_TABLE, "its key is not that of the other shards of %s.%s. It goes on once they agree",
-                     work->rules->space, work->rules->name);
-}
-
 static const struct shape *shape_of_existing(struct work *work)
 {
     const struct schema *existing = work->in.existing;
@@ -451,10 +389,11 @@ static bool build(struct work *work, struct error *err)
     if (!add_departed_columns(work, err) || !choose_identifiers(work, err) ||
         (!old && !(check_types(work, err) && resolve_partitions(work, err))) || !check_partitions(work, err))
         return false;
-    for (size_t i = 0; i < work->in.peer_count; i++)
-        if (!check_peer(work, &work->in.peers[i], err))
-            return false;
-    if (old && !same_key(old, work->shape, false))
+    if (peers_align(work->shape, work->in.peers, work->in.peer_count, work->history || work->in.keeps_rows))
+        need_copy(work, "its columns came to match those of other shards by another way");
+    if (!peers_check(work->shape, work->in.peers, work->in.peer_count, work->rules, err))
+        return false;
+    if (old && !shape_same_key(old, work->shape, false))
         need_copy(work, "its key changed");
     return true;
 }

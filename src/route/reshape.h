@@ -2,13 +2,7 @@
  */
 #pragma once
 
-#include "route/shape.h"
-
-/* The shape of another shard of the same target table. */
-struct peer {
-    const struct shape *shape;
-    bool active; /* it is being written, so what it disagrees with must wait */
-};
+#include "route/peers.h"
 
 struct reshaping {
     const struct shape *old; /* or NULL */

@@ -18,14 +18,20 @@ struct shape *shape_create(void)
     return shape;
 }
 
-struct slot *shape_add(struct shape *shape, struct slot slot)
+void shape_add(struct shape *shape, struct slot slot)
 {
     bool same_name = text_equal(slot.name, slot.source.name);
     slot.name = arena_text(&shape->arena, slot.name);
     slot.source.name = same_name ? slot.name : arena_text(&shape->arena, slot.source.name);
     slot.source.native = arena_text(&shape->arena, slot.source.native);
     ARRAY_PUSH(shape->slots, slot);
-    return &shape->slots.items[shape->slots.count - 1];
+}
+
+void shape_keep(struct shape *shape, struct slot slot)
+{
+    slot.kept = true;
+    slot.in_key = slot.identifies = false;
+    shape_add(shape, slot);
 }
 
 static int flags_of(const struct slot *slot)
@@ -102,6 +108,23 @@ uint32_t shape_system_id(const struct shape *shape, enum system_field system)
 {
     const struct slot *slot = shape_find_system(shape, system);
     return slot ? slot->id : 0;
+}
+
+static bool has_key_of(const struct shape *shape, const struct shape *other, bool identifiers_too)
+{
+    for (size_t i = 0; i < other->slots.count; i++) {
+        const struct slot *wanted = &other->slots.items[i];
+        bool identifies = identifiers_too && wanted->identifies;
+        const struct slot *slot = wanted->in_key || identifies ? shape_find_id(shape, wanted->id) : wanted;
+        if (!slot || (wanted->in_key && !slot->in_key) || (identifies && !slot->identifies))
+            return false;
+    }
+    return true;
+}
+
+bool shape_same_key(const struct shape *a, const struct shape *b, bool identifiers_too)
+{
+    return a->keyed == b->keyed && has_key_of(a, b, identifiers_too) && has_key_of(b, a, identifiers_too);
 }
 
 /* ---- The stored form. Slots are arrays, as a task can have a hundred thousand. ---- */

@@ -37,8 +37,9 @@ struct shape {
 
 /* One reference, and no slots. Add them, fill in the rest, and seal it. */
 struct shape *shape_create(void);
-/* Copies the slot's texts. The result is valid until the next call. */
-struct slot *shape_add(struct shape *shape, struct slot slot);
+/* Both copy the slot's texts. */
+void shape_add(struct shape *shape, struct slot slot);
+void shape_keep(struct shape *shape, struct slot slot);
 const struct shape *shape_seal(struct shape *shape);
 const struct shape *shape_retain(const struct shape *shape); /* both take NULL */
 void shape_release(const struct shape *shape);
@@ -51,6 +52,8 @@ const struct slot *shape_find_source(const struct shape *shape, uint32_t source_
 const struct slot *shape_find_system(const struct shape *shape, enum system_field system);
 /* That slot's id, or 0. */
 uint32_t shape_system_id(const struct shape *shape, enum system_field system);
+
+bool shape_same_key(const struct shape *a, const struct shape *b, bool identifiers_too);
 
 static inline bool slot_is_from_source(const struct slot *slot)
 {

@@ -11,6 +11,7 @@
 
 #define FILE_ROWS (1U << 20)
 #define LONG_RUN_ROWS 1024
+#define TELLING_ROWS 16384        /* show what a column is like in a file of any size */
 #define SORTER_BYTES (2048 * MIB) /* of local disk, at which all rows go into files, however small */
 
 struct output_work {
@@ -21,8 +22,9 @@ struct output_work {
 
     struct partitioner *partitioner; /* NULL without partitions, and then the rest is not used */
     struct sorter *sorter;
-    struct parquet_habit *habits; /* while the sorter is emptied */
-    struct buffer numbers;        /* of the partitions of a batch's rows */
+    struct parquet_habit *habits;
+    size_t teacher_rows;   /* in the file that had them last */
+    struct buffer numbers; /* of the partitions of a batch's rows */
     bool has_turn;
     uint32_t turn;         /* the partition that rows are written for */
     struct map past_turns; /* a partition has only one before the end, or alternating runs would make many files */
@@ -88,10 +90,10 @@ static bool open_file(struct output *output, struct error *err)
                           &work->writer, err))
         return false;
     data_writer_keep_whole_bounds(work->writer, plan->whole_bounds_id);
-    if (work->habits)
+    if (work->partitioner) {
         data_writer_share_habits(work->writer, work->habits);
-    if (work->partitioner)
         data_writer_set_partition(work->writer, partitioner_partition(work->partitioner, work->turn));
+    }
     return true;
 }
 
@@ -99,9 +101,10 @@ static bool end_file(struct output *output, struct error *err)
 {
     struct data_writer *writer = output->work->writer;
     output->work->writer = NULL;
-    output->work->rows = 0;
     if (!writer)
         return true;
+    output->work->teacher_rows = output->work->rows;
+    output->work->rows = 0;
     const struct data_file *file;
     if (!data_writer_finish(writer, &file, err))
         return false;
@@ -136,11 +139,14 @@ static bool end_turn(struct output *output, struct error *err)
     return (!output->work->has_turn || write_waiting_rows(output, err)) && end_file(output, err);
 }
 
-static bool give_turn(struct output *output, uint32_t partition, struct error *err)
+/* `rows` is how many are coming, or SIZE_MAX. */
+static bool give_turn(struct output *output, uint32_t partition, size_t rows, struct error *err)
 {
     struct output_work *work = output->work;
     if (!end_turn(output, err))
         return false;
+    if (work->teacher_rows < TELLING_ROWS && rows / 2 > work->teacher_rows) /* a dictionary may pay now */
+        memset(work->habits, 0, output->plan.schema->field_count * sizeof *work->habits);
     work->has_turn = true;
     work->turn = partition;
     return true;
@@ -150,27 +156,13 @@ static bool empty_sorter(struct output *output, struct error *err)
 {
     struct output_work *work = output->work;
     bool ok = end_turn(output, err);
-    if (!ok || !work->sorter)
-        return ok;
-    uint32_t field_count = output->plan.schema->field_count;
-    work->habits = memory_zeroed(field_count, sizeof *work->habits);
-    size_t taught_rows = 0;
-    for (uint32_t partition = 0; ok && partition < partitioner_count(work->partitioner); partition++) {
+    for (uint32_t partition = 0; ok && work->sorter && partition < partitioner_count(work->partitioner); partition++) {
         size_t rows = sorter_rows(work->sorter, partition);
-        if (!rows)
-            continue;
-        if (rows > 2 * taught_rows) /* a dictionary that fewer rows had no use for may pay now */
-            memset(work->habits, 0, field_count * sizeof *work->habits);
-        taught_rows = rows > 2 * taught_rows ? rows : MIN(rows, taught_rows);
-        ok = give_turn(output, partition, err) && end_turn(output, err);
+        ok = !rows || (give_turn(output, partition, rows, err) && end_turn(output, err));
     }
-    if (!ok)
-        return false;
-    free(work->habits);
-    work->habits = NULL;
     sorter_free(work->sorter);
     work->sorter = NULL;
-    return true;
+    return ok;
 }
 
 static bool write_partitioned(struct output *output, const struct batch *batch, struct error *err)
@@ -183,7 +175,7 @@ static bool write_partitioned(struct output *output, const struct batch *batch, 
     bool is_run = memcmp(numbers, numbers + 1, (batch->rows - 1) * sizeof *numbers) == 0;
     bool is_long = batch->rows >= LONG_RUN_ROWS || batch_memory(batch) >= BATCH_BYTES / 2;
     if (is_run && (is_long || !work->has_turn) && !map_put(&work->past_turns, MAP_KEY(first), work) &&
-        !give_turn(output, first, err))
+        !give_turn(output, first, SIZE_MAX, err))
         return false;
     if (is_run && work->has_turn && work->turn == first)
         return write_waiting_rows(output, err) && write_to_file(output, batch, err);
@@ -203,6 +195,7 @@ bool output_write(struct output *output, const struct batch *batch, struct error
         output->work = memory_zeroed(1, sizeof *output->work);
         output->work->first_unindexed = output->files.count;
         output->work->partitioner = partitioner_create(output->plan.spec, output->plan.schema);
+        output->work->habits = memory_zeroed(output->plan.schema->field_count, sizeof *output->work->habits);
     }
     struct batch planned = *batch;
     planned.schema = output->plan.schema;

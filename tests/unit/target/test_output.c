@@ -168,7 +168,7 @@ static void a_large_partition_is_cut_into_full_files(void **state)
 {
     for (int32_t id = 0; id < ROWS; id++)
         groups[id] = id % 100 == 0;
-    assert_int_equal(write_and_check(*state, groups, 256 * KIB), 4);
+    assert_int_equal(write_and_check(*state, groups, 256 * KIB), 3);
 }
 
 int main(void)

@@ -59,8 +59,8 @@ static bool read_value(struct filling *self, uint32_t index, struct wire_value *
     const struct column_state *column = &self->next->state.columns.items[index];
     uint32_t number = self->next->schema->fields[index].id;
     *value = (struct wire_value){.cell = CELL_ABSENT};
-    uint32_t at = now ? schema_find_id(now->schema, number, index) : 0;
-    if (!now || at == now->schema->field_count || number <= self->old->state.facts.last_column ||
+    uint32_t at = schema_find_id(now->schema, number, index);
+    if (at == now->schema->field_count || number <= self->old->state.facts.last_column ||
         !compare_keeps_values(self->next, index, now, at))
         return true;
     /* Nothing says that the parts of its type were the same when the log's values were written. */
@@ -114,7 +114,7 @@ bool fill_read(struct pg *pg, const struct definition *old, const struct definit
     bool all_null = true;
     for (uint32_t i = 0; ok && i < schema->field_count; i++) {
         values[i].cell = CELL_NULL;
-        if (schema_find_id(old->schema, schema->fields[i].id, i) == old->schema->field_count)
+        if (now && schema_find_id(old->schema, schema->fields[i].id, i) == old->schema->field_count)
             ok = read_value(&self, i, &values[i], err);
         all_null &= values[i].cell == CELL_NULL;
     }

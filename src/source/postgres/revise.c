@@ -92,7 +92,7 @@ static void number_column(const struct revision *self, struct definition *next, 
     if (at < old->schema->field_count) {
         take_witnesses(column, &old->state.columns.items[at], old->state.columns.items[at].early);
         if (!compare_same_type(old, at, next, index) &&
-            (!now || compare_files_differ(&old->state, &now->state) || !compare_keeps_values(old, at, next, index)))
+            ((now && compare_files_differ(&old->state, &now->state)) || !compare_keeps_values(old, at, next, index)))
             verdict_add(verdict, ROWS_REWRITTEN, "the type of a column changed");
     } else if (now && (at = schema_find_id(now->schema, number, index)) < now->schema->field_count) {
         take_witnesses(column, &now->state.columns.items[at], true);
@@ -173,6 +173,18 @@ static bool same_columns(const struct definition *a, const struct definition *b)
     return same;
 }
 
+/*
+ * No copy can mend a table that is gone, and refusing its columns would lose its last changes. So their names are taken
+ * at their word, as long as columns were only added at the end, or only dropped.
+ */
+static bool is_plain_change(const struct schema *old, const struct schema *next)
+{
+    uint32_t matched = 0;
+    for (uint32_t i = 0; i < old->field_count && matched < next->field_count; i++)
+        matched += old->fields[i].id == next->fields[matched].id;
+    return matched == MIN(old->field_count, next->field_count);
+}
+
 bool revise_definition(const struct revision *revision, struct rivals *rivals, struct definition *next,
                        struct verdict *verdict)
 {
@@ -194,7 +206,7 @@ bool revise_definition(const struct revision *revision, struct rivals *rivals, s
     add_columns(revision, relation.shuffled, schema, &next->state);
     number_columns(revision, rivals, schema, next, verdict);
     choose_key(revision, !relation.partitioned, schema, verdict);
-    if (!revision->now && (doubted || !same_columns(old, next)))
+    if (!revision->now && (doubted || !is_plain_change(old->schema, schema)))
         verdict_add(verdict, ROWS_REWRITTEN, "its columns changed before it was dropped");
     bool differs = !known || !same_columns(old, next) || !text_equal(named->space, old->schema->space) ||
                    !text_equal(named->name, old->schema->name) || verdict->effect != ROWS_KEPT;

@@ -216,7 +216,7 @@ static void test_scripts(void **state)
         {"it comes before a boundary", 1, 0, "F Av E C ( ) ( )", "kept:k1*:v3 @1:0/28 "},
         {"an event voids it", 1, 0, "F Aw E ( R0w I0:ax ) E ( ) c", "kept:k1*:w2 Iax @1:0/28 "},
         {"a drop comes after the rows", 1, 0, "F A- E ( R0d I0:ax ) ( I0:bx ) ( I0:cx )", "Iax Ibx drop "},
-        {"a change before a drop", 1, 0, "F A- ( R0w I0:ax ) c", "rewritten:k1*:w1601 Iax @1:0/18 "},
+        {"a rename or a new column, before a drop", 1, 0, "F A- ( R0w I0:ax ) c", "rewritten:k1*:w1601 Iax @1:0/18 "},
         {"the same description, perhaps of a new column", 1, 0, "F Av ( R0d I0:ax ) c",
          "Iax rewritten:k1*:v2 @1:0/18 "},
         {"the column was new only afterwards", 1, 0, "F ( R0d I0:ax ) Av c", "Iax @1:0/18 "},

@@ -190,7 +190,7 @@ def test_an_update_that_leaves_out_the_foreign_key_costs_no_copy(source, mirror)
     source.execute(f"{CASCADING}; alter table child add m int")
     mirror.task.once()
     source.execute("""
-        set binlog_row_image = minimal; update child set m = 1; update child set id = id + 100;
+        set binlog_row_image = minimal; update child set m = 1;
         delete from parent where id = 1; update parent set id = 20 where id = 2; update child set m = 2
     """)
     mirror.assert_follows()

@@ -62,7 +62,10 @@ def test_a_server_that_logs_minimal_images_is_not_asked_for_plain_defaults(sourc
         task.once(fault="rows.fetched")
         mirror.assert_follows()
         source.run("alter table t alter n set default 8; insert into t (id) values (2)")
+        source.run("update t set id = id + 10, s = 'moved'")
         task.once(fault="rows.fetched")
+        mirror.assert_follows()
+        source.run("update t set n = 1; replace into t (id, n) values (11, 2)")
         mirror.assert_follows()
     finally:
         source.run("set global binlog_row_image = full")

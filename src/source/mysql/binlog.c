@@ -313,6 +313,8 @@ static bool dispatch(struct binlog *binlog, struct log_event *event, struct erro
     case LOG_PREVIOUS_GTIDS:
     case LOG_GTID_LIST:
         return take_earlier_gtids(binlog, event, err);
+    case LOG_ANNOTATION:
+        return is_between(binlog) || take_within(binlog, event, err);
     case LOG_INCIDENT:
         take_incident(binlog);
         return true;
@@ -322,7 +324,6 @@ static bool dispatch(struct binlog *binlog, struct log_event *event, struct erro
     case LOG_HEARTBEAT_V2:
     case LOG_IGNORABLE:
     case LOG_ROWS_QUERY:
-    case LOG_ANNOTATION:
     case LOG_CHECKPOINT:
     case LOG_ENCRYPTION:
     case LOG_TRANSACTION_CONTEXT:

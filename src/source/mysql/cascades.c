@@ -128,7 +128,7 @@ static void descend(struct descent *self, const struct link *link, bool updates)
             continue;
         const struct watched *middle =
             followed_find(self->set, bytes_of_text(link->child.space), bytes_of_text(link->child.name));
-        if (!middle || !followed_is_live(self->set, middle->followed))
+        if (!middle || !followed_is_live(self->set, middle->followed) || middle->followed->skips_cascades)
             give_up(self->set, self->dependent, "through a table that is not followed");
         else
             ARRAY_PUSH(*self->reaches, (struct reach){table->tag, .through = middle->followed->tag});

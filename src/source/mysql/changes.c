@@ -17,7 +17,26 @@ void changes_free(struct changes *changes)
 {
     free(changes->mappings.items);
     free(changes->cells);
+    free(changes->updated);
     buffer_free(&changes->inflated);
+}
+
+void changes_end_statement(struct changes *changes)
+{
+    changes->mappings.count = 0;
+    if (UNLIKELY(changes->updated))
+        text_replace(&changes->updated, NULL);
+}
+
+void changes_take_annotation(struct changes *changes, struct log_event *event)
+{
+    struct lexer lexer = lexer_over(my_read_rest(&event->body), changes->set->server);
+    struct arena arena = {0};
+    struct table_name table = {0};
+    if (lexer_accept(&lexer, "update"))
+        statement_read_table(&lexer, "", &arena, &table);
+    text_replace(&changes->updated, table.name);
+    arena_free(&arena);
 }
 
 /* ---- Table maps ---- */
@@ -103,7 +122,8 @@ struct writer {
     const struct logged_column *layout;
     struct image_cell *key_only; /* NULL but for the key */
     bool expands;
-    bool whole; /* images have every value, so nothing needs completing */
+    bool whole;        /* images have every value, so nothing needs completing */
+    bool only_updates; /* no trigger or function can write to the table that its UPDATE names */
 };
 
 static void put_row(const struct writer *writer, enum op op, const struct image_cell *cells,
@@ -161,7 +181,7 @@ static bool may_be_replacement(const struct writer *writer, const struct image_c
     bool gives_key = !schema->key_count;
     for (uint32_t i = 0; i < schema->key_count; i++)
         gives_key |= new[schema->key[i]].state != IMAGE_MISSING;
-    return gives_key && writer->set->server.mariadb;
+    return gives_key && writer->set->server.mariadb && !writer->only_updates;
 }
 
 /*
@@ -280,7 +300,8 @@ static struct writer writer_for(struct changes *changes, const struct rows *rows
                             rows->watched->map.columns.items,
                             changes->cells + 2 * changes->room,
                             rows->watched->map.expands,
-                            rows->new_shape.count == count && !rows->new_shape.may_edit && !table->has_doubtful_labels};
+                            rows->new_shape.count == count && !rows->new_shape.may_edit && !table->has_doubtful_labels,
+                            changes->mappings.count == 1 && text_equal(changes->updated, table->schema->name)};
     for (size_t i = 0; i < count; i++)
         writer.key_only[i] = (struct image_cell){.state = IMAGE_NULL};
     table->last_serial = set->transaction.serial;
@@ -363,7 +384,7 @@ bool changes_take_rows(struct changes *changes, struct log_event *event, struct 
     if (event->body.failed || (i ? watched && !read_rows(changes, event, watched, flags) : (id & 0xFFFFFF) != 0xFFFFFF))
         return log_event_malformed(event, err);
     if (flags & ENDS_STATEMENT)
-        changes->mappings.count = 0;
+        changes_end_statement(changes);
     if (changes->set->waiting_bytes > WAITING_BYTES)
         followed_flush_all(changes->set);
     return true;

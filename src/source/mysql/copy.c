@@ -127,7 +127,7 @@ static void start_query(struct copying *self)
  * The first query takes the lock that keeps the definition as it is, and fails if a column is hidden from this user. In
  * a shared snapshot it runs inside a savepoint, so that the lock can be let go.
  */
-static bool begin(struct copying *self, struct error *err)
+static bool begin(struct copying *self, bool is_copy, struct error *err)
 {
     struct my *my = self->my;
     const struct schema *table = self->table;
@@ -135,7 +135,7 @@ static bool begin(struct copying *self, struct error *err)
     return (!self->opening || my_run(my, err, "%s", self->opening)) &&
            (my_run(my, err, "SELECT * FROM %s LIMIT 0", my_quote_table(&self->arena, table->space, table->name)) ||
             my_session_table_failed(my, err)) &&
-           my_describe_verify(self->source, my, table, err) && my_state_parse(table, &self->state, err);
+           my_describe_verify(self->source, my, table, is_copy, err) && my_state_parse(table, &self->state, err);
 }
 
 static bool finish(struct copying *self, bool ok, struct error *err)
@@ -166,7 +166,7 @@ bool my_copy_scan(struct source *source, const struct schema *table, const char 
         self.opening = self.must_stay_usable ? "SAVEPOINT reading" : NULL;
         self.closing = self.must_stay_usable ? "ROLLBACK TO reading" : NULL;
     }
-    bool ok = begin(&self, err);
+    bool ok = begin(&self, true, err);
     if (ok) {
         start_query(&self);
         ok = my_chunk_condition(table, &self.state, chunk, &self.sql, err) && run_query(&self, err);
@@ -217,7 +217,7 @@ bool my_copy_fetch(struct source *source, const struct batch *keys, struct sink 
         return error_set(err, ERROR_FAILED, "fetching rows needs a key");
     struct copying self = copying_of(source, keys->schema, sink);
     self.must_stay_usable = true;
-    bool ok = my_run(self.my, err, "SET lock_wait_timeout = %d", FETCH_LOCK_S) && begin(&self, err);
+    bool ok = my_run(self.my, err, "SET lock_wait_timeout = %d", FETCH_LOCK_S) && begin(&self, false, err);
     if (!ok && self.my->code == MY_LOCK_TIMEOUT)
         error_set(err, ERROR_STALE, "it stayed locked while a row had to be read again");
     for (uint32_t row = 0; ok && row < keys->rows;) {

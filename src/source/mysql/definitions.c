@@ -189,7 +189,7 @@ static bool borrow_parent(void *set, struct catalog *catalog, struct table_name 
 {
     (void)err;
     const struct watched *watched = my_catalog_find(catalog, name) ? NULL : find(set, name);
-    if (!watched || !followed_is_live(set, watched->followed))
+    if (!watched || !followed_is_live(set, watched->followed) || watched->followed->skips_cascades)
         return true;
     const struct catalog *own = &watched->followed->state.catalog;
     for (size_t i = 0; i < own->tables.count; i++) {
@@ -269,8 +269,10 @@ static void carry_out(struct followed_set *set, const struct statement *statemen
     for (size_t i = 0; i < concerns->count; i++) {
         struct concern *concern = &concerns->items[i];
         followed_flush(set, concern->table);
+        struct statement seen = *statement;
+        seen.dialect.logs_cascades |= concern->table->skips_cascades;
         concern->evolution =
-            evolution_by_statement(concern->table->schema, statement, (struct table_supply){borrow_parent, set});
+            evolution_by_statement(concern->table->schema, &seen, (struct table_supply){borrow_parent, set});
         struct event *event = &concern->evolution.event;
         if (event->schema && set->database && !same_space(set, set->database, event->schema->space)) {
             event_free(event);

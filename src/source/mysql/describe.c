@@ -110,7 +110,7 @@ static bool glance(const struct source *source, struct my *my, const struct sche
     *alike = false;
     if (table && links_find(&catalog, table, (struct table_supply){0}, &catalog.arena, &links, err) && !links.count) {
         struct schema *shown = my_state_describe(&catalog, table, &links, false, 0);
-        *alike = my_state_alike(known, shown);
+        *alike = my_state_alike(known, shown, true);
         schema_release(shown);
         ok = my_describe_load(my, table, NULL, 0, err);
     }
@@ -141,13 +141,15 @@ enum schema_change my_describe_compare(const struct schema *old, const struct sc
     return my_state_same(old, now) ? SCHEMA_SAME : SCHEMA_AHEAD;
 }
 
-bool my_describe_verify(const struct source *source, struct my *my, const struct schema *table, struct error *err)
+bool my_describe_verify(const struct source *source, struct my *my, const struct schema *table, bool links,
+                        struct error *err)
 {
     const struct schema *now = NULL;
     bool alike;
-    bool ok = glance(source, my, table, &alike, err) &&
-              (alike || (describe_one(source, my, table, &now, err) &&
-                         (my_state_alike(table, now) || error_set(err, ERROR_STALE, "its definition has changed"))));
+    bool ok =
+        glance(source, my, table, &alike, err) &&
+        (alike || (describe_one(source, my, table, &now, err) &&
+                   (my_state_alike(table, now, links) || error_set(err, ERROR_STALE, "its definition has changed"))));
     schema_release(now);
     return ok;
 }

@@ -10,8 +10,9 @@ bool my_describe(const struct source *source, struct my *my, struct catalog *cat
 /* Loads the character sets and collations that decoding the table and its cascades needs. */
 bool my_describe_load(struct my *my, const struct catalog_table *table, const struct link *links, size_t link_count,
                       struct error *err);
-/* Fails with ERROR_STALE unless the table is as described. */
-bool my_describe_verify(const struct source *source, struct my *my, const struct schema *table, struct error *err);
+/* Fails with ERROR_STALE unless the table is as described; with `links`, also what cascades into it. */
+bool my_describe_verify(const struct source *source, struct my *my, const struct schema *table, bool links,
+                        struct error *err);
 
 /* These are the source driver's calls. */
 bool my_describe_again(struct source *source, const struct schema *table, const struct schema **fresh,

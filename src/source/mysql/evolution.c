@@ -303,7 +303,7 @@ struct evolution evolution_by_statement(const struct schema *table, const struct
     return (struct evolution){event, self.displaced};
 }
 
-struct event evolution_by_catalog(const struct schema *table, const struct schema *now)
+struct event evolution_by_catalog(const struct schema *table, const struct schema *now, bool skips_cascades)
 {
     static const char unexplained[] = "its definition has changed in a way that the log does not explain";
     struct table_state old;
@@ -311,7 +311,7 @@ struct event evolution_by_catalog(const struct schema *table, const struct schem
     struct error ignored;
     struct event event = {EVENT_STALE};
     if (my_state_parse(table, &old, &ignored) && my_state_parse(now, &new, &ignored) && !now->problem) {
-        bool alike = my_state_alike(table, now);
+        bool alike = my_state_alike(table, now, !skips_cascades);
         for (size_t i = 0; i < new.table->columns.count; i++) {
             struct catalog_column *column = &new.table->columns.items[i];
             uint32_t place = my_catalog_column(old.table, column->name);

@@ -13,4 +13,4 @@ struct evolution {
 struct evolution evolution_by_statement(const struct schema *table, const struct statement *statement,
                                         struct table_supply parents);
 /* An EVENT_SCHEMA that takes `now` as it is, but with the ids of `table`; or else EVENT_STALE. */
-struct event evolution_by_catalog(const struct schema *table, const struct schema *now);
+struct event evolution_by_catalog(const struct schema *table, const struct schema *now, bool skips_cascades);

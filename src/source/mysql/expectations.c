@@ -32,9 +32,10 @@ void expectations_free(struct expectations *self)
 /* An answer that changes nothing has the engine look again. */
 static void answer(struct followed_set *set, struct followed *table, const struct schema *now)
 {
-    if (table->named_in_vain && !(now && my_state_alike(table->schema, now)))
+    if (table->named_in_vain && !(now && my_state_alike(table->schema, now, !table->skips_cascades)))
         now = table->schema;
-    followed_evolve(set, table, now ? evolution_by_catalog(table->schema, now) : (struct event){EVENT_DROP});
+    followed_evolve(set, table,
+                    now ? evolution_by_catalog(table->schema, now, table->skips_cascades) : (struct event){EVENT_DROP});
 }
 
 bool expectations_answer(struct expectations *self, struct followed_set *set, const struct log_point *here)

@@ -147,6 +147,8 @@ static struct followed *add(struct followed_set *set, struct followed start)
         followed_end(set, table, EVENT_STALE, text_copy("its stored description cannot be used"));
         return NULL;
     }
+    if (table->skips_cascades)
+        table->state.link_count = 0;
     table->transactional = my_state_is_transactional(&table->state);
     for (uint32_t i = 0; i < schema->field_count; i++)
         table->has_doubtful_labels |= table->state.columns[i].has_doubtful_labels;
@@ -164,8 +166,9 @@ void followed_add(struct followed_set *set, const struct schema *schema, const s
     const struct watched *namesake = followed_find(set, bytes_of_text(schema->space), bytes_of_text(schema->name));
     if (namesake && namesake->followed && !namesake->followed->dropped)
         followed_end(set, namesake->followed, EVENT_STALE, text_copy("another table has taken its name"));
-    struct followed *table = add(set, (struct followed){schema, .tag = how->tag, .old_rows = how->old_rows,
-                                                        .first_serial = set->transaction.serial + 1});
+    struct followed *table =
+        add(set, (struct followed){schema, .tag = how->tag, .old_rows = how->old_rows,
+                                   .skips_cascades = how->skips_cascades, .first_serial = set->transaction.serial + 1});
     struct log_position position;
     if (!log_position_parse(how->after, &position) && table)
         followed_end(set, table, EVENT_STALE, text_copy("its stored position cannot be used"));
@@ -186,7 +189,8 @@ void followed_evolve(struct followed_set *set, struct followed *table, struct ev
     drop(set, table);
     struct followed *next =
         add(set, (struct followed){event.schema, .tag = table->tag, .old_rows = table->old_rows,
-                                   .after = log_point_copy(&table->after), .first_serial = table->first_serial});
+                                   .skips_cascades = table->skips_cascades, .after = log_point_copy(&table->after),
+                                   .first_serial = table->first_serial});
     if (next)
         followed_post(set, next, event);
     else

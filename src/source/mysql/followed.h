@@ -22,7 +22,7 @@ struct followed {
     const struct schema *schema;
     struct table_state state;
     uint64_t tag;
-    bool old_rows;
+    bool old_rows, skips_cascades;
     struct log_point after;             /* unset once the stream is past it */
     uint64_t first_serial, last_serial; /* the first transaction that may change it, and the last that did */
     bool transactional, has_doubtful_labels;

@@ -14,6 +14,7 @@
 enum {
     COMMAND_DUMP = 0x12,
     COMMAND_DUMP_BY_GTID = 0x1E,
+    WITH_ANNOTATIONS = 0x02, /* MariaDB's */
     THROUGH_GTIDS = 0x04,
 };
 
@@ -24,11 +25,14 @@ static uint32_t choose_server_id(const struct source_config *config)
     return chosen ? chosen : LEAST_RANDOM_ID + (uint32_t)(random_u64() % (UINT32_MAX - LEAST_RANDOM_ID));
 }
 
-static bool request_by_file(struct my *my, uint32_t id, const char *file, uint64_t offset, struct error *err)
+/* Under a minimal image, only its statement tells an update in MariaDB from a replacement. */
+static bool request_by_file(struct source_stream *stream, uint32_t id, const char *file, uint64_t offset,
+                            struct error *err)
 {
+    struct my *my = &stream->my;
     struct buffer request = {0};
     buffer_le32(&request, (uint32_t)offset);
-    buffer_append(&request, &(uint16_t){0}, 2);
+    buffer_append(&request, &(uint16_t){my->mariadb && stream->server.omits_defaults ? WITH_ANNOTATIONS : 0}, 2);
     buffer_le32(&request, id);
     buffer_puts(&request, file);
     bool ok = my_send(my, COMMAND_DUMP, buffer_bytes(&request), err);
@@ -36,15 +40,16 @@ static bool request_by_file(struct my *my, uint32_t id, const char *file, uint64
     return ok;
 }
 
-static bool request_by_gtids(struct my *my, uint32_t id, const struct gtid_set *gtids, struct error *err)
+static bool request_by_gtids(struct source_stream *stream, uint32_t id, const struct gtid_set *gtids, struct error *err)
 {
+    struct my *my = &stream->my;
     struct buffer set = {0};
     struct buffer request = {0};
     bool ok;
     if (my->mariadb) {
         gtid_set_print(gtids, &set);
         ok = my_run(my, err, "SET @slave_connect_state = '%s', @slave_gtid_strict_mode = 0", buffer_text(&set)) &&
-             request_by_file(my, id, "", LOG_FIRST_OFFSET, err);
+             request_by_file(stream, id, "", LOG_FIRST_OFFSET, err);
     } else {
         gtid_set_encode(gtids, &set);
         buffer_append(&request, &(uint16_t){THROUGH_GTIDS}, 2);
@@ -194,6 +199,6 @@ bool resume_log(const struct source_config *config, struct source_stream *stream
         from.rewind = (struct log_point){start->file, start->server, LOG_FIRST_OFFSET, start->created};
     start = log_point_is_set(&from.rewind) ? &from.rewind : &from.end;
     return create_binlog(stream, &from, by_file, err) &&
-           (by_file ? request_by_file(&stream->my, choose_server_id(config), start->file, start->offset, err)
-                    : request_by_gtids(&stream->my, choose_server_id(config), &start->gtids, err));
+           (by_file ? request_by_file(stream, choose_server_id(config), start->file, start->offset, err)
+                    : request_by_gtids(stream, choose_server_id(config), &start->gtids, err));
 }

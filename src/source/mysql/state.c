@@ -247,7 +247,7 @@ static bool columns_alike(const struct table_state *old, const struct table_stat
     return true;
 }
 
-bool my_state_alike(const struct schema *old, const struct schema *now)
+bool my_state_alike(const struct schema *old, const struct schema *now, bool links)
 {
     if (my_state_same(old, now))
         return true;
@@ -258,7 +258,7 @@ bool my_state_alike(const struct schema *old, const struct schema *now)
                  old->field_count == now->field_count && old->key_count == now->key_count &&
                  memcmp(old->key, now->key, old->key_count * sizeof *old->key) == 0 && columns_alike(&was, &is) &&
                  strcasecmp(was.table->engine, is.table->engine) == 0 && was.versioned == is.versioned &&
-                 has_links_of(&was, &is) && has_links_of(&is, &was);
+                 (!links || (has_links_of(&was, &is) && has_links_of(&is, &was)));
     my_state_free(&was);
     my_state_free(&is);
     return alike;

@@ -42,8 +42,8 @@ bool my_state_is_tracked(const struct schema *table);
 /* Whether the first lines are the same. */
 bool my_state_same(const struct schema *a, const struct schema *b);
 bool my_state_same_shadows(const struct schema *a, const struct schema *b);
-/* Whether they differ at most in spelling, or in what has no bearing on any row. */
-bool my_state_alike(const struct schema *old, const struct schema *now);
+/* Whether they differ at most in spelling, or in what has no bearing on any row. `links` counts those too. */
+bool my_state_alike(const struct schema *old, const struct schema *now, bool links);
 
 uint64_t my_table_identity(struct table_name name);
 

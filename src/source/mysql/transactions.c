@@ -54,7 +54,7 @@ void transactions_finish(struct transactions *self)
     if (self->unsure || set->transaction.undone)
         give_up_changed(set, !self->unsure);
     keep_savepoints(self, 0);
-    self->changes.mappings.count = 0;
+    changes_end_statement(&self->changes);
     self->progress = PROGRESS_BETWEEN;
     self->spooling = self->is_xa = self->unsure = false;
     followed_sweep(set);
@@ -66,6 +66,10 @@ static bool pass_on(struct transactions *self, struct log_event *event, struct e
 {
     if (event->type == LOG_TABLE_MAP)
         return changes_take_map(&self->changes, event, err);
+    if (event->type == LOG_ANNOTATION) {
+        changes_take_annotation(&self->changes, event);
+        return true;
+    }
     if (!log_type_is_query(event->type))
         return changes_take_rows(&self->changes, event, err);
     struct log_query query;

@@ -40,7 +40,8 @@ struct transactions {
 
 /* After the followed set's `transaction` is filled in. */
 void transactions_begin(struct transactions *self, bool has_statements, bool is_xa);
-/* Takes a query, a table map, rows, an XID or an XA prepare event. `start` is the point before the transaction. */
+/* Takes a query, an annotation, a table map, rows, an XID or an XA prepare event. `start` is the point before the
+ * transaction. */
 bool transactions_take(struct transactions *self, struct log_event *event, const struct log_point *start,
                        struct error *err);
 /* Passes on one spooled event. Call it, and nothing else, while `replaying`. */

@@ -289,6 +289,20 @@ static void test_the_catalog_has_the_last_word(void **state)
     }
 }
 
+static void test_a_table_that_skips_cascades_does_not_depend_on_its_parent(void **state)
+{
+    (void)state;
+    for (int skips = 0; skips < 2; skips++) {
+        struct log log = log_from(FIXTURE_START, 4);
+        struct schema *child = fixture_schema(&(struct fixture_table){"child", columns, 2, 1, &table});
+        followed_add(binlog_tables(log.binlog), child, &(struct follow){FIXTURE_START, 2, .skips_cascades = skips});
+        schema_release(child);
+        begin(&log, "alter table t add x money");
+        assert_seen(&log, skips ? "stale " : "stale stale ");
+        log_free(&log);
+    }
+}
+
 static void test_a_table_map_must_match_the_description(void **state)
 {
     (void)state;
@@ -348,6 +362,7 @@ int main(void)
         cmocka_unit_test(test_a_name_is_taken_only_once_it_is_free),
         cmocka_unit_test(test_a_description_from_later_on_is_not_altered),
         cmocka_unit_test(test_the_catalog_has_the_last_word),
+        cmocka_unit_test(test_a_table_that_skips_cascades_does_not_depend_on_its_parent),
         cmocka_unit_test(test_a_table_map_must_match_the_description),
         cmocka_unit_test(test_an_unknown_event_is_skipped_only_if_it_says_so),
         cmocka_unit_test(test_a_checksum_catches_every_damaged_byte),

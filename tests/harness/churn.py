@@ -1,8 +1,8 @@
 """A seeded workload that changes rows, columns and tables, as a database sees over years.
 
 Names come from small pools, so that new tables and columns keep meeting the names of old ones. A table's name begins
-with its family, for rules to match: `plain` and `soft` ones undergo everything, and `log` ones only what a changelog
-can be replayed through.
+with its family, for rules to match: `log` ones undergo only what a changelog can be replayed through, `fixed` ones keep
+their names, keys and types, and the others undergo everything.
 """
 
 import itertools
@@ -21,7 +21,7 @@ NEXT_TYPES = {
     "varchar(20)": ["varchar(300)"],
 }
 COLUMN_NAMES = "abcdefg"
-NAMES_IN_A_FAMILY = {"plain": 6, "soft": 3}
+NAMES_IN_A_FAMILY = {"plain": 5, "soft": 3, "parted": 2}
 
 
 @dataclass
@@ -29,6 +29,7 @@ class Table:
     name: str
     keyed: bool
     columns: dict[str, str] = field(default_factory=dict)  # the types of all but `id`
+    first_names: dict[str, str] = field(default_factory=dict)  # of the columns that it has had from the start
     has_twins: bool = False  # rows with one id
 
     @property
@@ -45,9 +46,9 @@ class Churn:
         self.tables: list[Table] = []
         self.renamed_from: set[str] = set()
         self._numbers = itertools.count(1)
-        for family, keyed in itertools.product(["plain", "soft", "log"], [True, False]):
+        for family, keyed in itertools.product(["plain", "soft", "log", "fixed"], [True, False]):
             self._run(self._create(f"{family}_{int(keyed)}", keyed))
-        self._run(self._create("plain_2", keyed=True))
+        self._run(self._create("parted_0", keyed=True))
 
     def _run(self, statements: str) -> None:
         print("; ".join(f"{statement:.160}" for statement in statements.split("; ")))
@@ -84,6 +85,7 @@ class Churn:
 
     def _create(self, name: str, keyed: bool) -> str:
         table = Table(name, keyed, {"a": "int", "b": "text", "c": self.random.choice(TYPES)})
+        table.first_names = {column: column for column in table.columns}
         self.tables.append(table)
         columns = ", ".join(f"{column} {type_name}" for column, type_name in table.columns.items())
         if keyed:
@@ -126,12 +128,15 @@ class Churn:
         if len(table.columns) == 1:
             return None
         del table.columns[name := self._column(table)]
+        table.first_names.pop(name, None)
         return f"alter table {table.name} drop {name}"
 
     def rename_column(self, table: Table) -> str | None:
         if not (new := self._free_column(table)):
             return None
         table.columns[new] = table.columns.pop(old := self._column(table))
+        if old in table.first_names:
+            table.first_names[new] = table.first_names.pop(old)
         if self.source.is_postgres:
             return f"alter table {table.name} rename {old} to {new}"
         return f"alter table {table.name} change {old} {new} {table.columns[new]}"
@@ -211,8 +216,9 @@ class Churn:
             ways: dict[Callable[[Table], str | None], float] = {self.insert: 9, self.update: 9, self.delete: 2}
             ways |= {self.change_keys: 2, self.add_column: 2, self.drop_column: 1.5, self.rename_column: 1.5}
             if table.family != "log":
-                ways |= {self.change_type: 2, self.shuffle_column: 0.7, self.toggle_key: 0.4, self.rebuild: 0.4}
-                ways |= {self.truncate: 0.6, self.rename_table: 1, self.swap_tables: 1.5}
+                ways |= {self.shuffle_column: 0.7, self.rebuild: 0.4, self.truncate: 0.6}
+            if table.family in NAMES_IN_A_FAMILY:
+                ways |= {self.change_type: 2, self.toggle_key: 0.4, self.rename_table: 1, self.swap_tables: 1.5}
                 ways |= {self.create_table: 1, self.drop_table: 0.8}
             (way,) = self.random.choices(list(ways), list(ways.values()))
             if statement := way(table):

@@ -1,6 +1,5 @@
 """What a reader makes of tables that keep deleted rows or a row for each change."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -47,13 +46,13 @@ def assert_replays_to_source(source: Source, lake: Lake, table: TableName, key: 
 
 
 def assert_live_rows_equal(source: Source, lake: Lake, table: TableName) -> None:
-    """A column such as `total_2` may keep the values that deleted rows had in an earlier type."""
+    """Columns that the source lacks may keep the values that deleted rows had in an earlier type, and no others."""
     expected, rows = source.expected(table), PYICEBERG.read(lake, table)
     assert None not in rows.column(DELETED), f"a row of {table} is neither deleted nor live"
     live = rows.filter(DELETED, lambda deleted: not deleted)
     columns = [name for name in live.columns if not name.startswith("_calve_")]
     wanted: Rows = expected
     for name in columns:
-        if name not in expected.columns and re.search(r"_\d+$", name):
+        if name not in expected.columns:
             wanted = wanted.with_column(name, None)
     assert_same_rows(wanted, live.project(columns), f"the live rows of {table}")

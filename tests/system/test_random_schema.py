@@ -7,28 +7,48 @@ import pytest
 
 from harness.calve import KILLED
 from harness.churn import Churn
-from harness.compare import assert_equal
-from harness.history import assert_live_rows_equal, assert_replays_to_source
+from harness.compare import assert_equal, assert_same_rows
+from harness.history import DELETED, assert_live_rows_equal, assert_replays_to_source
 from harness.readers import PYICEBERG, all_readers
 
 pytestmark = pytest.mark.every_source(slow="gtid")
 
-RULES = [{"match": "soft_*", "write": "soft_delete"}, {"match": "log_*", "write": "changelog"}]
+RULES = [
+    {"match": "soft_*", "write": "soft_delete"},
+    {"match": "log_*", "write": "changelog"},
+    {"match": "parted_*", "partition_by": ["bucket(3, id)"]},
+    {"match": "fixed_*", "ddl": dict.fromkeys(["add_column", "drop_column", "rename_column"], "ignore")},
+]
 FAULTS = ["checkpoint.flushed:2", "commit.files_durable:2", "commit.swapped:2", "copy.planned", "copy.published"]
+FAULTS += ["schema.filled"]
+
+
+def assert_first_columns_equal(source, lake, table):
+    name = (source.schema, table.name)
+    wanted = source.expected(name).project(["id", *table.first_names]).renamed(**table.first_names)
+    rows = PYICEBERG.read(lake, name)
+    assert sorted(rows.columns) == ["a", "b", "c", "id"]
+    assert_same_rows(wanted, rows.project(wanted.columns), table.name)
 
 
 def assert_right(churn, lake, readers):
     source = churn.source
     for table in churn.tables:
         name = (source.schema, table.name)
-        if table.family == "plain":
-            assert_equal(source, lake, name, readers)
-        elif table.family == "soft":
+        if table.family == "soft":
             assert_live_rows_equal(source, lake, name)
-        else:
+        elif table.family == "log":
             assert_replays_to_source(source, lake, name, ["id"] if table.keyed else [])
+        elif table.family == "fixed":
+            assert_first_columns_equal(source, lake, table)
+        else:
+            assert_equal(source, lake, name, readers)
     # A table that is renamed to a name that the lake has stays under its old one.
-    assert {name for _, name in set(lake.tables()) - set(source.tables())} <= churn.renamed_from
+    for name in set(lake.tables()) - set(source.tables()):
+        if name[1] not in churn.renamed_from:
+            assert name[1].startswith("soft_") and all(PYICEBERG.read(lake, name).column(DELETED)), (
+                f"{name} was dropped"
+            )
 
 
 def play_a_round(churn, task, chance, ending):

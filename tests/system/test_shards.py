@@ -1,17 +1,19 @@
 """Tables of several connections that merge into one. test_fleet.py has the same on several servers, under load."""
 
+import random
+import time
 from decimal import Decimal
 
 import pytest
 
-from harness.calve import Task
+from harness.calve import KILLED, Task
 from harness.compare import assert_holds
 from harness.history import DELETED, in_sequence
 from harness.readers import PYICEBERG, all_readers
 from harness.shards import SHARD, Shard, merged, union
 from harness.values import Rows
 from harness.wait import eventually
-from rules_support import ON_BOTH, ON_BOTH_IF_SLOW, ON_POSTGRES, events
+from rules_support import ON_BOTH, ON_BOTH_IF_SLOW, ON_POSTGRES, events, slow
 
 pytestmark = ON_BOTH
 
@@ -258,6 +260,54 @@ def test_merged_tables_in_other_write_modes(task, lake, shards):
     history = in_sequence(PYICEBERG.read(lake, "shop.log"))
     for log in logs:
         assert history.filter(SHARD, log.name.__eq__).column("_calve_op") == ["read", "read", "insert", "delete"]
+
+
+def random_change(shard, columns, chance, key):
+    """SQL for a shard, which has `columns` beside its id, or does not exist if they are None; and its columns then."""
+    types = {"a": "int", "b": "varchar(20)", "c": "decimal(8,0)", "d": "int"}
+    name, some = chance.choice(list(types)), f"mod(id, 3) = {chance.randrange(3)}"
+    if columns is None:
+        create = f"create table {{t}} (id int primary key, {name} {types[name]})"
+        return create if key else shard.source.keyless("{t}", f"id int, {name} {types[name]}"), {name}
+    if name not in columns:
+        default = chance.choice(["null", "'7'"])
+        return f"alter table {{t}} add {name} {types[name]} default {default}", columns | {name}
+    value, first = f"'{chance.randrange(100)}'", chance.randrange(9)
+    rows = ", ".join(f"({number}, {value})" for number in range(first, first + 3))
+    room = f"delete from {{t}} where id between {first} and {first + 2}; " if key else ""
+    ways = [
+        (10, f"{room}insert into {{t}} (id, {name}) values {rows}", columns),
+        (6, f"update {{t}} set {name} = {value} where {some}", columns),
+        (2, f"delete from {{t}} where {some}", columns),
+        (5, f"alter table {{t}} drop {name}", columns - {name}),
+        (1, "truncate table {t}", columns),
+        (0.7 * (shard.table != "orders_1"), "drop table {t}", None),
+    ]
+    return chance.choices(ways, [weight for weight, *_ in ways])[0][1:]
+
+
+@pytest.mark.parametrize(
+    ("seed", "key"), [(1, True), *(slow(seed, key) for seed in (2, 3, 4) for key in (True, False))]
+)
+def test_shards_change_at_random_while_the_task_dies(west, task, lake, empty, seed, key):
+    chance = random.Random(seed)
+    columns = dict.fromkeys([*empty, Shard("west", west, "orders_2")])
+
+    def change(shard):
+        statement, columns[shard] = random_change(shard, columns[shard], chance, key)
+        print(shard.name, statement)
+        shard.each(statement)
+
+    for shard in columns:
+        change(shard)
+    task.configure(ddl={"drop_table": "apply"}).once()
+    for _ in range(5 if seed == 1 else 15):
+        sync = task.start(interval="50ms") if chance.random() < 0.6 else None
+        for _ in range(chance.randint(5, 25)):
+            change(chance.choice(list(columns)))
+            time.sleep(chance.choice([0, 0.02, 0.1]) if sync else 0)
+        assert not sync or sync.kill().code == KILLED
+        assert_merged(task, lake, [shard for shard in columns if columns[shard] is not None])
 
 
 @ON_POSTGRES

@@ -14,6 +14,7 @@
 
 /* storage_replace writes here first. Listings leave such files out. */
 #define PARTIAL_PREFIX ".partial-"
+#define LARGE_FILE_BYTES MIB
 
 struct storage {
     char *root;
@@ -24,6 +25,7 @@ struct upload {
     struct storage *storage;
     char *path;
     int fd;
+    size_t size;
 };
 
 struct download {
@@ -155,6 +157,7 @@ bool upload_write(struct upload *upload, struct bytes bytes, struct error *err)
         else if (errno != EINTR)
             return error_system(err, errno, "writing %s", upload->path);
     }
+    upload->size += bytes.size;
     return true;
 }
 
@@ -162,7 +165,8 @@ bool upload_write(struct upload *upload, struct bytes bytes, struct error *err)
 static bool finish_as(struct upload *upload, const char *path, struct error *err)
 {
     /* Only starts the write-back, so that a later sync finds little to wait for. That sync reports any failure. */
-    sync_file_range(upload->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    if (upload->size >= LARGE_FILE_BYTES || !pending_is_crowded(&upload->storage->pending))
+        sync_file_range(upload->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
     bool ok = close(upload->fd) == 0 && (text_equal(path, upload->path) || rename(upload->path, path) == 0);
     if (ok) {
         pending_add(&upload->storage->pending, path);

@@ -71,6 +71,14 @@ void pending_add(struct pending *pending, const char *path)
     pthread_mutex_unlock(&pending->lock);
 }
 
+bool pending_is_crowded(struct pending *pending)
+{
+    pthread_mutex_lock(&pending->lock);
+    bool crowded = pending->files.paths.count > MOST_SINGLE_SYNCS;
+    pthread_mutex_unlock(&pending->lock);
+    return crowded;
+}
+
 static bool flush(const char *path, int (*call)(int), struct error *err)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);

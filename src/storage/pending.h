@@ -26,5 +26,7 @@ void pending_free(struct pending *pending);
 bool pending_make_folders(struct pending *pending, const char *path, struct error *err);
 /* Notes a file that is written and closed, and its name. */
 void pending_add(struct pending *pending, const char *path);
+/* Whether the next sync will flush the whole file system, which writes many small files more cheaply. */
+bool pending_is_crowded(struct pending *pending);
 /* Once it has failed it always fails, because the kernel reports a lost write only once. */
 bool pending_sync(struct pending *pending, struct error *err);

@@ -3,7 +3,9 @@
 
 #include "base/map.h"
 #include "iceberg/table.h"
+#include "model/batch_codec.h"
 #include "target/lake/output.h"
+#include "target/lake/sorter.h"
 
 #define ROWS 30000
 
@@ -171,12 +173,85 @@ static void a_large_partition_is_cut_into_full_files(void **state)
     assert_int_equal(write_and_check(*state, groups, 256 * KIB), 3);
 }
 
+static bool collect_rows(void *self, const struct batch *batch, struct error *err)
+{
+    (void)err;
+    struct batch *taken = self;
+    for (uint32_t i = 0; i < batch->schema->field_count; i++)
+        column_append(&taken->columns[i], &batch->columns[i], 0, batch->rows);
+    batch_add_read_rows(taken, batch->rows);
+    return true;
+}
+
+static void put_random_cell(struct column *column, uint64_t *seed, unsigned bits)
+{
+    uint64_t words[] = {test_random(seed) >> (64 - bits), bits > 60 ? test_random(seed) : 0};
+    column_reserve(column, 1);
+    if (bits > 20 && test_random(seed) % 9 == 0) {
+        column_put_empty(column, CELL_NULL);
+    } else if (column->child) {
+        for (uint64_t left = words[0] % 3; left; left--)
+            put_random_cell(column->child, seed, bits);
+        column_end_value(column);
+    } else if (column->width) {
+        column_put_fixed(column, words, column->width);
+    } else {
+        column_put_bytes(column, bytes_of(words, words[0] % sizeof words));
+    }
+}
+
+/* The values of each column grow at their own pace, so that the rows need more forms than there are. */
+static void every_type_comes_back_from_the_sorter(void **state)
+{
+    (void)state;
+    static const char *const types[] = {"boolean", "int",       "double",      "decimal(38,0)",
+                                        "binary",  "list<int>", "list<string>"};
+    struct error err;
+    struct schema *schema = schema_create("", "", 10 * COUNT_OF(types));
+    for (uint32_t i = 0; i < schema->field_count; i++)
+        assert_true(type_parse(types[i % COUNT_OF(types)], &schema->fields[i].type));
+    struct sorter *sorter = sorter_create(schema, 64 * KIB);
+    struct batch *batches[] = {batch_create(schema), batch_create(schema), batch_create(schema)};
+    struct batch *given = batches[0];
+    struct batch *taken = batches[1];
+    struct batch *step = batches[2];
+    uint64_t seed = 5;
+    for (unsigned round = 0; round < 200; round++) {
+        batch_clear(step);
+        for (uint32_t i = 0; i < 3 * schema->field_count; i++) {
+            uint32_t column = i % schema->field_count;
+            put_random_cell(&step->columns[column], &seed, round > column ? MIN(round - column, 64) : 1);
+        }
+        batch_add_read_rows(step, 3);
+        assert_ok(sorter_add(sorter, step, (uint32_t[]){1, 0, 1}, &err));
+        batch_gather(given, step, (uint32_t[]){0, 2}, 2);
+    }
+    assert_true(sorter_size(sorter) > 0);
+    assert_ok(sorter_take(sorter, 1, (struct sink){collect_rows, taken}, &err));
+    assert_true(sorter_rows(sorter, 0) == 200 && sorter_rows(sorter, 1) == 0);
+
+    struct buffer wanted = {0};
+    struct buffer got = {0};
+    batch_encode(given, &wanted);
+    batch_encode(taken, &got);
+    assert_true(bytes_equal(buffer_bytes(&wanted), buffer_bytes(&got)));
+    for (uint32_t i = 0; i < schema->field_count; i++)
+        assert_int_equal(taken->columns[i].null_count, given->columns[i].null_count);
+    buffer_free(&wanted);
+    buffer_free(&got);
+    for (size_t i = 0; i < COUNT_OF(batches); i++)
+        batch_destroy(batches[i]);
+    sorter_free(sorter);
+    schema_release(schema);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rows_in_any_order_make_one_file_for_each_partition),
         cmocka_unit_test(runs_need_no_disk_and_alternating_ones_make_few_files),
         cmocka_unit_test(a_large_partition_is_cut_into_full_files),
+        cmocka_unit_test(every_type_comes_back_from_the_sorter),
     };
     return cmocka_run_group_tests(tests, test_folder_create, test_folder_remove);
 }

@@ -73,17 +73,37 @@ void checkpoint_report(const struct run *run)
     heartbeat_report(run->engine->heartbeat, run->feed->connection, checkpoint_lag(run), checkpoint_waiting_on(run));
 }
 
-static bool is_finished(const struct run *run, const char *position)
+static bool has_caught_up(const struct run *run, const char *position)
 {
     const char *once_position = run->feed->once_position;
-    if (latch_is_set(&run->engine->stop))
-        return true;
     if (run->reader && (run->unsettled || !once_position || !run->source->covers(position, once_position)))
         return false;
     for (size_t i = 0; i < run->tables.count; i++)
         if (table_awaits_copy(run->tables.items[i]) || run->tables.items[i]->expecting)
             return false;
     return true;
+}
+
+/* A shard that is blocked until the others agree gets a last survey after they have all had their turn. */
+static bool may_be_unblocked(const struct run *run)
+{
+    bool blocked = false;
+    for (size_t i = 0; run->reader && i < run->tables.count; i++)
+        blocked =
+            blocked || (run->tables.items[i]->record->state == TABLE_BLOCKED && table_shard(run->tables.items[i]));
+    bool others_work = false;
+    for (const struct feed *feed = run->engine->feeds; feed < run->engine->feeds + run->task->connection_count; feed++)
+        others_work = others_work || (feed != run->feed && !feed->done && !feed->lingers);
+    return blocked && (others_work || run->surveyed_turns != run->tenure->turns);
+}
+
+static bool is_finished(struct run *run, const char *position)
+{
+    bool caught_up = has_caught_up(run, position);
+    run->feed->lingers = caught_up && may_be_unblocked(run);
+    if (run->feed->lingers)
+        run_hasten(run);
+    return latch_is_set(&run->engine->stop) || (caught_up && !run->feed->lingers);
 }
 
 static bool others_are_done(const struct run *run)

@@ -176,6 +176,7 @@ void copy_finish(struct run *run, struct table *table)
     record->stand_ins = record->copy.stand_ins;
     record->dropped = false;
     record->copies++;
+    run->tenure->turns++;
     table->needs_snapshot = false;
     table_end_copy(run, table, true);
     text_replace(&table->snapshot, NULL);

@@ -4,6 +4,7 @@
 #include "base/fault.h"
 #include "base/log.h"
 #include "engine/cascades.h"
+#include "engine/departures.h"
 #include "engine/outlets.h"
 #include "engine/rows.h"
 #include "engine/tables.h"
@@ -133,12 +134,14 @@ static bool fill_stored_rows(struct run *run, struct table *table, const struct 
     bool history = table_keeps_history(table);
     ARRAY(uint32_t) ids = {0};
     for (const struct slot *slot = shape->slots.items; slot < shape->slots.items + shape->slots.count; slot++) {
-        if (!slot->id || slot->kept || feeds(old, slot->id))
+        bool has_values = feeds(old, slot->id); /* those of a column that went, if this one is new */
+        if (!slot->id || slot->kept ||
+            (has_values && (history || shape_find_id(old, slot->id)->source.id == slot->source.id)))
             continue;
         enum cell cell = slot->system == SYSTEM_NONE      ? initial_cell(table->followed, values, slot)
                          : slot->system < SYSTEM_SEQUENCE ? CELL_VALUE
                                                           : CELL_NULL;
-        if (cell == CELL_VALUE || (cell == CELL_ABSENT && !history))
+        if (has_values || cell == CELL_VALUE || (cell == CELL_ABSENT && !history))
             ARRAY_PUSH(ids, slot->id);
     }
     /* A column that other shards go on with must not show this one's old values. */
@@ -177,8 +180,8 @@ static bool change_shape(struct run *run, struct table *table, const struct even
         schema_release(table->followed);
         table->followed = event->schema;
     }
-    if (ok && differs && !needs_copy) {
-        table->rows_changed = true;
+    if (ok && table->member->current != old && !needs_copy) {
+        table->rows_changed |= differs;
         ok = fill_stored_rows(run, table, old, event->batch, &needs_copy, err);
     }
     if (ok && needs_copy)
@@ -200,6 +203,9 @@ bool ddl_take_schema(struct run *run, struct table *table, const struct event *e
         return false;
     if (table->tag != tag)
         return true;
+    struct selector selector = task_selector(run->task);
+    if (!selector.selects(selector.self, event->schema->space, event->schema->name))
+        return departures_take_hiding(run, table, event->schema, err);
     table->expecting = false;
     if (!run->uncommitted_since_us)
         run->uncommitted_since_us = clock_wall_us();

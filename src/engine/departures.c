@@ -19,6 +19,8 @@ static bool depart(struct run *run, struct table *table, bool takes_rows, int64_
     }
     bool has_rows = table->record->placement.shape != NULL;
     bool marks = table->rules.write == WRITE_SOFT_DELETE;
+    if (table->followed)
+        reader_unfollow(run->reader, table->tag);
     table->expecting = false;
     table->departure = has_rows ? DEPARTURE_LEAVES_ROWS : DEPARTURE_TAKES_ROWS;
     if (!has_rows || !takes_rows || table_keeps_history(table))
@@ -108,12 +110,9 @@ static bool choose_move(const struct renaming *self, enum move *move, struct err
     const struct schema *schema = table->record->schema;
     const struct placement *placement = &table->record->placement;
     const struct table *holder = table_find(self->run, schema->space, schema->name);
-    struct selector selector = task_selector(self->run->task);
     bool same_target = text_equal(self->rules.space, placement->space) && text_equal(self->rules.name, placement->name);
     bool available = false;
-    if (!selector.selects(selector.self, schema->space, schema->name))
-        *move = MOVE_AWAY;
-    else if (holder && !table_is_out(holder->record) && !holder->departure && !table_is_renamed(holder))
+    if (holder && !table_is_out(holder->record) && !holder->departure && !table_is_renamed(holder))
         *move = holder->expecting ? MOVE_WAIT : MOVE_AWAY;
     else if (table->rules.ddl[DDL_RENAME_TABLE] == DDL_IGNORE ||
              (same_target && (!placement->merged || table_keeps_history(table))))
@@ -176,6 +175,12 @@ static bool carry_out(const struct renaming *self, enum move move, struct error 
     }
     table_take_name(run, table, applies && (self->same_form || move == MOVE_AFRESH));
     return table->phase != PHASE_LIVE || refresh_name_fields(run, table, err);
+}
+
+bool departures_take_hiding(struct run *run, struct table *table, const struct schema *schema, struct error *err)
+{
+    table_set_schema(table, schema);
+    return carry_out(&(struct renaming){run, table}, MOVE_AWAY, err);
 }
 
 /* With `insists`, a table whose name is taken no longer waits for it. */

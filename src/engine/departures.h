@@ -12,6 +12,9 @@
 /* The source has dropped the table. A failure is the table's. */
 bool departures_take_drop(struct run *run, struct table *table, int64_t time_us, struct error *err);
 
+/* It has a name that the task does not select, so nothing that it gets from now on is wanted. */
+bool departures_take_hiding(struct run *run, struct table *table, const struct schema *schema, struct error *err);
+
 static inline bool table_is_renamed(const struct table *table)
 {
     const struct table_record *record = table->record;

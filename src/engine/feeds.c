@@ -32,7 +32,7 @@ static bool run_once(struct feed *feed, struct error *err)
     bool ok = run_start(&run, err);
     feed->flowing = ok;
     ok = ok && run_flow(&run, err);
-    feed->flowing = false;
+    feed->flowing = feed->lingers = false;
     feed->run = NULL;
     for (size_t i = 0; ok && i < run.tables.count; i++)
         if (run.tables.items[i]->record->state == TABLE_BLOCKED)

@@ -26,6 +26,8 @@ static bool take_for_table(struct run *run, struct table *table, struct message 
         *err = *message->error;
         return false;
     }
+    if (table->departure)
+        return true;
     if (message->kind != MESSAGE_EVENT)
         return copy_advance(run, table, message, err);
     if (message->event.kind == EVENT_STALE)

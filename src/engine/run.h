@@ -120,12 +120,13 @@ struct run {
     struct record_changes changes;
     text_list spent_parcels, spent_chunks; /* deleted once the record no longer names them */
     ARRAY(struct release) unreleased;
-    bool begin_empty;   /* tables found by the first survey are not read */
-    bool unsettled;     /* some table must wait for another checkpoint */
-    bool unlocated;     /* rows have been read that have no position to wait for yet */
-    char *awaited;      /* the position that the checkpoint is deferred to, or NULL */
-    unsigned deferrals; /* how often in a row reaching it was not enough */
-    bool cut_put_off;   /* for such a position, which happens only once a checkpoint */
+    bool begin_empty;        /* tables found by the first survey are not read */
+    uint64_t surveyed_turns; /* the tenure's, at the last survey */
+    bool unsettled;          /* some table must wait for another checkpoint */
+    bool unlocated;          /* rows have been read that have no position to wait for yet */
+    char *awaited;           /* the position that the checkpoint is deferred to, or NULL */
+    unsigned deferrals;      /* how often in a row reaching it was not enough */
+    bool cut_put_off;        /* for such a position, which happens only once a checkpoint */
     int64_t cut_due_ms, committed_ms;
     int64_t cut_asked_ms;     /* when a boundary was asked for that has not come, or 0 */
     int64_t stream_behind_us; /* as of the last boundary; -1 before the first */

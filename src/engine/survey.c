@@ -117,8 +117,6 @@ static bool survey_missing(struct survey *survey, struct table *table, struct er
         deselect(run, table);
         return true;
     }
-    if (table_is_renamed(table) && !selector.selects(selector.self, record->schema->space, record->schema->name))
-        return true;
     survey->postponed = survey->postponed || run->reader;
     if (!is_streaming(table))
         return departures_take_drop(run, table, 0, err);
@@ -259,6 +257,7 @@ bool survey_tables(struct run *run, struct error *err)
     survey.current = memory_zeroed(known, sizeof(struct schema *));
     run_leave(run);
     bool ok = run_return(run, source_end_list(&run->feed->end, true, &survey.found, err));
+    run->surveyed_turns = run->tenure->turns;
     if (ok)
         match_tables(&survey);
     for (size_t i = 0; ok && i < known; i++)

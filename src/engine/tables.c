@@ -259,6 +259,7 @@ void table_block(struct run *run, struct table *table, const char *reason, bool 
     log_warning("%s is blocked: %s", table->name, reason);
     end_attempt(run, table, TABLE_BLOCKED, reason);
     table->block_told = true;
+    run->tenure->turns++;
     run_hasten(run);
 }
 

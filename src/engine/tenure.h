@@ -27,6 +27,7 @@ struct feed {
     struct source_end end;
     struct run *run; /* or NULL */
     bool done;
+    bool lingers; /* it would be done, but other connections may yet unblock a shard of its own */
 };
 
 struct engine {
@@ -53,6 +54,7 @@ struct tenure {
     size_t buffered;    /* bytes, in the target's buffers and held */
     bool follows_crash; /* or any other end without a last checkpoint */
     int64_t progress_ms;
+    uint64_t turns;    /* counts the tables that were blocked or copied */
     text_list blocked; /* tables, when their runs ended */
 
     bool failed;

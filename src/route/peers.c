@@ -23,16 +23,19 @@ static bool has_columns_of(const struct shape *shape, const struct shape *other)
     return true;
 }
 
-static bool take_bindings(struct shape *shape, const struct shape *twin, bool keeps_columns)
+/* Unless the two have the same columns, one that either has under another name may be in the middle of a rename. */
+static bool take_bindings(struct shape *shape, const struct shape *other, bool is_twin, bool keeps_columns)
 {
     ARRAY(struct slot) left = {0};
     size_t kept = 0;
     for (size_t i = 0; i < shape->slots.count; i++) {
         struct slot slot = shape->slots.items[i];
-        const struct slot *theirs = is_fed(&slot) ? find_fed(twin, slot.source.name) : shape_find_id(twin, slot.id);
-        if (slot.kept && theirs && is_fed(theirs))
+        const struct slot *theirs = is_fed(&slot) ? find_fed(other, slot.source.name) : shape_find_id(other, slot.id);
+        if (is_twin && slot.kept && theirs && is_fed(theirs))
             continue;
-        if (is_fed(&slot) && slot.id != theirs->id) {
+        if (is_fed(&slot) && theirs && slot.id != theirs->id &&
+            (is_twin || (types_meet(slot.type, theirs->type) && !shape_find_id(shape, theirs->id) &&
+                         !shape_find_id(other, slot.id)))) {
             ARRAY_PUSH(left, slot);
             slot.id = theirs->id;
             slot.name = arena_text(&shape->arena, theirs->name);
@@ -55,7 +58,12 @@ bool peers_align(struct shape *shape, const struct peer *peers, size_t count, bo
         if ((!twin || (peer->active && !twin->active)) && has_columns_of(shape, peer->shape) &&
             has_columns_of(peer->shape, shape))
             twin = peer;
-    return twin && take_bindings(shape, twin->shape, keeps_columns);
+    if (twin)
+        return take_bindings(shape, twin->shape, true, keeps_columns);
+    for (size_t i = 0; i < count; i++)
+        if (peers[i].active && take_bindings(shape, peers[i].shape, false, keeps_columns))
+            return true;
+    return false;
 }
 
 static struct bytes partitions_of(const struct shape *shape)

@@ -14,9 +14,9 @@ static inline bool types_meet(struct type a, struct type b)
 }
 
 /*
- * Shards that are several changes apart can bind a name to different columns. So an unsealed shape that has the same
- * source columns as a peer takes that peer's bindings. With `keeps_columns`, those that it leaves stay as kept ones.
- * Returns whether any changed.
+ * Shards that are several changes apart can bind a name to different columns. So an unsealed shape takes a peer's
+ * bindings where it can tell that they are for the same columns. With `keeps_columns`, those that it leaves stay as
+ * kept ones. Returns whether any changed.
  */
 bool peers_align(struct shape *shape, const struct peer *peers, size_t count, bool keeps_columns);
 

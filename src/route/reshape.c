@@ -38,9 +38,38 @@ static void need_copy(struct work *work, const char *reason)
 
 /* ---- Finding a slot its column ---- */
 
+static bool is_in_source(const struct work *work, const struct slot *old)
+{
+    const struct schema *source = work->in.source;
+    return (work->in.same_ids ? schema_find_id(source, old->source.id, 0)
+                              : schema_find_name(source, old->source.name)) < source->field_count;
+}
+
+/* Where columns are matched by name, a renamed one looks like one that went and one that came. */
+static const char *find_newcomer(const struct work *work)
+{
+    for (size_t i = 0; !work->in.same_ids && i < work->in.source->field_count; i++) {
+        const char *name = work->in.source->fields[i].name;
+        bool known = false;
+        for (const struct slot *old = work->in.old->slots.items;
+             old < work->in.old->slots.items + work->in.old->slots.count; old++)
+            known = known || (slot_is_from_source(old) && text_equal(old->source.name, name));
+        if (!known)
+            return name;
+    }
+    return NULL;
+}
+
+static bool outlives_drop(const struct work *work)
+{
+    return work->history || !applies(work, DDL_DROP_COLUMN) || (work->in.keeps_rows && find_newcomer(work));
+}
+
 static bool is_taken(const struct work *work, uint32_t id)
 {
-    return shape_find_id(work->shape, id) || shape_find_id(work->in.old, id);
+    const struct slot *old = shape_find_id(work->in.old, id);
+    return shape_find_id(work->shape, id) ||
+           (old && (!slot_is_from_source(old) || is_in_source(work, old) || outlives_drop(work)));
 }
 
 static const struct slot *find_shared(const struct work *work, const struct slot *slot)
@@ -130,7 +159,8 @@ static void follow_name(struct work *work, struct slot *slot, const struct slot 
     slot->name = slot->source.name;
     slot->renames++;
     /* Other shards may have had a column of the new name all along. */
-    if (!work->history && find_shared(work, slot)) {
+    const struct slot *shared = work->history ? NULL : find_shared(work, slot);
+    if (shared) {
         find_column(work, slot);
         need_copy(work, "a column was renamed to one that other shards have");
     }
@@ -201,25 +231,20 @@ static void add_source_column(struct work *work, uint32_t index)
     shape_add(work->shape, slot);
 }
 
-static bool was_retyped(const struct work *work, const struct slot *old)
-{
-    const struct schema *source = work->in.source;
-    return (work->in.same_ids ? schema_find_id(source, old->source.id, 0)
-                              : schema_find_name(source, old->source.name)) < source->field_count;
-}
-
 static bool add_departed_columns(struct work *work, struct error *err)
 {
     for (size_t i = 0; work->in.old && i < work->in.old->slots.count; i++) {
         const struct slot *old = &work->in.old->slots.items[i];
         if (work->matched[i] || !old->id || old->system != SYSTEM_NONE)
             continue;
-        if (old->kept || was_retyped(work, old)) {
+        if (old->kept || is_in_source(work, old)) {
             shape_keep(work->shape, *old);
             continue;
         }
         note(work, DDL_DROP_COLUMN, "%s", old->source.name);
-        bool stays = work->history || !applies(work, DDL_DROP_COLUMN);
+        if (work->rules->ddl[DDL_RENAME_COLUMN] == DDL_STOP && find_newcomer(work))
+            note(work, DDL_RENAME_COLUMN, "%s, perhaps to %s", old->source.name, find_newcomer(work));
+        bool stays = outlives_drop(work);
         if ((old->identifies && work->rules->key_count) || (!stays && is_partitioned_by(work->shape, old->id)))
             return error_set(err, ERROR_TABLE,
                              "its column %s was dropped, but a rule's key or partition_by names it. Change the rule, "

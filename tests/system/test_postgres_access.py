@@ -72,6 +72,8 @@ def test_the_documented_grants_suffice_with_an_administrators_publication(source
 def test_an_administrators_publication_is_used_as_it_is(source, task, lake, form, via_root):
     source.execute(f"{TABLE}; {PARTITIONED}")
     source.execute(f"create publication calve_shop for {form} with (publish_via_partition_root = {via_root})")
+    if source.server.major < 15 and form != "all tables":
+        source.execute("alter publication calve_shop add table two")
     before = published(source)
     task.once()
     source.execute(

@@ -327,6 +327,20 @@ def test_a_publication_of_all_tables_serves_as_well(source, task, lake, via_root
     assert copies(task) == 1
 
 
+def test_changes_of_an_attached_partition_arrive_through_a_listed_root(source, task, lake):
+    source.execute(f"{PARTITIONED}; create publication calve_task for table t")
+    running = task.start()
+    task.wait_for_state("public.t", "streaming")
+    source.execute(FILLED)
+    source.execute("alter table t attach partition seven for values in (7)")
+    if source.server.major < 15:
+        source.execute(task.wait_for_state("public.t", "blocked")["reason"].partition("Run: ")[2])
+    eventually(lambda: assert_synced(source, lake))
+    source.execute("insert into t values (8, 7)")
+    eventually(lambda: assert_synced(source, lake))
+    running.stop()
+
+
 @pytest.mark.own_server(settings={"synchronous_standby_names": "absent", "synchronous_commit": "local"})
 def test_a_change_that_queries_do_not_see_yet_is_waited_for(source, task, lake):
     source.execute(PLAIN)
@@ -347,7 +361,10 @@ def test_a_changelog_keeps_every_change_through_new_types_keys_and_partitions(so
         "create type gone as enum ('x'); alter table t add g gone; insert into t values (5, 1, 2, 'x')",
         "drop type gone cascade; alter table t alter n type bigint using n * 100",
         "insert into t values (6, 2, 3); truncate two",
-        f"{FILLED}; alter table t attach partition seven for values in (7); insert into t values (8, 7, 4)",
+        f"{FILLED}; alter table t attach partition seven for values in (7)"
+        if source.server.major >= 15
+        else "create table seven partition of t for values in (7)",
+        "insert into t values (8, 7, 4)",
         "alter table one replica identity full; alter table two replica identity full",
         "alter table seven replica identity full; alter table t drop constraint t_pkey, alter id drop not null",
         "insert into t values (null, 1, 5); update t set n = 6 where id is null",

@@ -169,6 +169,23 @@ static bool read_keys(struct reading *reading, const char *oids, struct error *e
     return true;
 }
 
+/*
+ * Version 14 remembers that a table is not published, and does not look again when it is attached to one that is. An
+ * entry of its own makes it look.
+ */
+static void discount_covers(struct catalog_table *table)
+{
+    bool attached_branch = false;
+    for (size_t i = 1; i < table->relations.count; i++)
+        attached_branch |= table->relations.items[i].state.partitioned && !table->relations.items[i].state.born;
+    for (size_t i = 1; i < table->relations.count; i++) {
+        struct catalog_relation *partition = &table->relations.items[i];
+        partition->unheeded = attached_branch || !partition->state.born;
+        if (partition->unheeded)
+            partition->state.cover = 0;
+    }
+}
+
 static bool read_relations(struct reading *reading, const char *oids, struct error *err)
 {
     struct pg *pg = &reading->source->pg;
@@ -205,6 +222,8 @@ static bool read_relations(struct reading *reading, const char *oids, struct err
         struct catalog_table *table = table_of(reading, rows, row);
         ARRAY_PUSH(table->relations, relation);
     }
+    for (size_t i = 0; !modern && !publication->all_tables && i < reading->catalog->tables.count; i++)
+        discount_covers(&reading->catalog->tables.items[i]);
     return true;
 }
 

@@ -29,6 +29,7 @@ struct catalog_relation {
     bool unlogged, owned;
     bool full_identity;
     id_list identity; /* the root's numbers for the columns of its replica identity index */
+    bool unheeded;    /* an entry for a table above it may not publish it */
     bool filtered;    /* by a row filter or a column list */
 };
 

@@ -196,17 +196,34 @@ static bool is_published(const struct catalog_relation *relation)
     return relation->state.listing || relation->state.cover;
 }
 
+static void require_entries(struct describing *self)
+{
+    const char *name = self->publication_name;
+    const struct catalog_relation *root = self->table->relations.items;
+    bool root_named = false;
+    for (size_t i = 0; i < self->table->relations.count; i++) {
+        const struct catalog_relation *leaf = &root[i];
+        if (leaf->kind != 'r' || is_published(leaf) || (root_named && !leaf->unheeded))
+            continue;
+        root_named |= !leaf->unheeded;
+        buffer_printf(&self->statements, " ALTER PUBLICATION %s ADD TABLE ONLY %s;", name,
+                      leaf->unheeded ? leaf->name : root->name);
+    }
+    if (self->statements.size)
+        block(self, false, "%s not in the publication %s, which is not Calve's to change",
+              root_named ? "it is" : "PostgreSQL 14 needs attached partitions to be listed by name, and they are",
+              name);
+}
+
 static void require_publication(struct describing *self)
 {
     const struct publication *publication = &self->catalog->publication;
     const char *name = self->publication_name;
-    const char *root = self->table->relations.items[0].name;
     if (!publication->all_operations) {
         buffer_printf(&self->statements, " ALTER PUBLICATION %s SET (publish = 'insert, update, delete, truncate');",
                       name);
         block(self, false, "the publication %s leaves out some kinds of change", name);
     }
-    bool missing = false;
     for (size_t i = 0; i < self->table->relations.count; i++) {
         const struct catalog_relation *leaf = &self->table->relations.items[i];
         if (leaf->filtered) {
@@ -215,12 +232,9 @@ static void require_publication(struct describing *self)
                           leaf->name, name, leaf->name);
             block(self, false, "the publication %s has a row filter or a column list for it", name);
         }
-        missing |= leaf->kind == 'r' && !is_published(leaf);
     }
-    if (missing && !publication->managed) {
-        buffer_printf(&self->statements, " ALTER PUBLICATION %s ADD TABLE ONLY %s;", name, root);
-        block(self, false, "it is not in the publication %s, which is not Calve's to change", name);
-    }
+    if (!publication->managed)
+        require_entries(self);
     for (size_t i = 0; i < self->table->relations.count; i++) {
         const struct catalog_relation *leaf = &self->table->relations.items[i];
         if (leaf->kind == 'r' && !is_published(leaf) && !leaf->owned) {

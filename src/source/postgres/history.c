@@ -116,7 +116,7 @@ static bool answer_description(struct source *source, enum step_kind kind, const
     if (!pg_run(pg, err,
                 "SELECT pg_current_snapshot(), pg_partition_root('%u')::oid,"
                 " (SELECT relnatts FROM pg_class WHERE oid = '%u')",
-                relation->oid, step->table ? (uint32_t)step->table->definition.schema->table : 0))
+                relation->oid, kind == STEP_EXAMINE ? (uint32_t)step->table->definition.schema->table : 0))
         return false;
     *early = !snapshot_sees(pg_text(pg->result, 0, 0), step->transaction);
     if (*early)

@@ -62,7 +62,7 @@ static void collect(struct fixture *self)
             describe_event(&self->events, &step.event);
             event_free(&step.event);
         } else if (!self->refused) {
-            wire_answer(kind, &step, self->catalog, step.relation && step.relation->oid == TABLE + 3 ? TABLE : 0);
+            wire_answer(kind, &step, self->catalog, kind == STEP_ROOT && step.relation->oid == TABLE + 3 ? TABLE : 0);
         }
     }
 }

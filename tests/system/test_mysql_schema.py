@@ -91,9 +91,9 @@ def test_a_statement_that_is_not_logged_is_caught_by_the_catalog(source, copied)
 @pytest.mark.slow
 def test_the_catalog_is_read_only_after_a_statement(source, task, mirror):
     def listings():
-        return source.value("select count(*) from mysql.general_log where argument like 'SELECT%.STATISTICS%'")
+        return source.value("select count(*) from mysql.general_log where argument like 'SELECT TABLE%.STATISTICS%'")
 
-    source.run(";".join(f"create table t{number} (id int primary key)" for number in range(200)))
+    source.run(";".join(f"create table t{number} (id int primary key)" for number in range(500)))
     task.once()
     source.run("truncate mysql.general_log; set global log_output = 'table', global general_log = on")
     try:

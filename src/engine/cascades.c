@@ -53,7 +53,7 @@ static bool is_noted(const struct run *run, const struct reach *reach)
 static struct table *reached_table(const struct run *run, const struct reach *reach)
 {
     struct table *table = table_of_tag(run, reach->tag);
-    return table && !table->departure && !table_keeps_history(table) ? table : NULL;
+    return table && !table->departure && table->phase != PHASE_WATCHING && !table_keeps_history(table) ? table : NULL;
 }
 
 bool cascades_take(struct run *run, struct event *event, struct error *err)

@@ -79,7 +79,8 @@ static bool has_caught_up(const struct run *run, const char *position)
     if (run->reader && (run->unsettled || !once_position || !run->source->covers(position, once_position)))
         return false;
     for (size_t i = 0; i < run->tables.count; i++)
-        if (table_awaits_copy(run->tables.items[i]) || run->tables.items[i]->expecting)
+        if (table_awaits_copy(run->tables.items[i]) || run->tables.items[i]->expecting ||
+            run->tables.items[i]->record->owes_copy)
             return false;
     return true;
 }
@@ -228,21 +229,40 @@ static bool retry_rejects(struct run *run, struct error *err)
     return true;
 }
 
-/* A copy shows rows as they were at many moments. Replay makes them one state only once the stream is past them all. */
+static bool has_passed(const struct run *run, const struct table *table, const char *position)
+{
+    return run->reader ? table->wait_for && run->source->covers(position, table->wait_for) : run_busy_copies(run) == 0;
+}
+
+/*
+ * A copy shows rows as they were at many moments. Replay makes them one state only once the stream is past them all.
+ * A merged table that starts afresh also waits for all of this connection's shards, so as not to show just a few.
+ */
 static bool replay_ready_copies(struct run *run, const char *position, struct error *err)
 {
+    struct map incomplete = {0};
+    struct map begun = {0};
     for (size_t i = 0; i < run->tables.count; i++) {
-        struct table *table = run->tables.items[i];
-        bool passed =
-            run->reader ? table->wait_for && run->source->covers(position, table->wait_for) : run_busy_copies(run) == 0;
-        if (passed && table->phase != PHASE_READ)
-            orphans_settle(table);
-        else if (passed && !rows_replay(run, table, err) && !table_absorb(run, table, err))
-            return false;
-        if (!rows_keep_within_budget(run, err))
-            return false;
+        const struct table *table = run->tables.items[i];
+        if (table_shard(table) && (table->member->published || table->phase == PHASE_REPLAYED))
+            map_put(&begun, MAP_KEY(table->member->destination), run);
+        else if (table_shard(table) && table->phase > PHASE_WATCHING && !has_passed(run, table, position))
+            map_put(&incomplete, MAP_KEY(table->member->destination), run);
     }
-    return true;
+    bool ok = true;
+    for (size_t i = 0; ok && i < run->tables.count; i++) {
+        struct table *table = run->tables.items[i];
+        if (!has_passed(run, table, position))
+            continue;
+        if (table->phase != PHASE_READ)
+            orphans_settle(table);
+        else if (!map_get(&incomplete, MAP_KEY(table->member->destination)) ||
+                 map_get(&begun, MAP_KEY(table->member->destination)))
+            ok = (rows_replay(run, table, err) || table_absorb(run, table, err)) && rows_keep_within_budget(run, err);
+    }
+    map_free(&incomplete);
+    map_free(&begun);
+    return ok;
 }
 
 /* If a table with applied changes must wait, the latest position that any table waits for; else NULL. */
@@ -278,6 +298,17 @@ static bool store_held_changes(struct run *run, struct error *err)
     for (size_t i = 0; i < run->tables.count; i++)
         if (!held_store(run, run->tables.items[i], err))
             return false;
+    return true;
+}
+
+static bool begin_owed_copies(struct run *run, const char *position, struct error *err)
+{
+    for (size_t i = 0; !run->done && i < run->tables.count; i++) {
+        struct table *table = run->tables.items[i];
+        if (table->record->owes_copy && table->phase == PHASE_LIVE && table->up_to_date &&
+            !copy_begin_in_stride(run, table, position, err) && !table_absorb(run, table, err))
+            return false;
+    }
     return true;
 }
 
@@ -323,6 +354,8 @@ bool checkpoint_at(struct run *run, const struct event *boundary, struct error *
     if (!upkeep_tables(run, err))
         return false;
     delete_spent(run);
-    run->engine->failures = run->feed->failures = 0;
+    if (!begin_owed_copies(run, position, err))
+        return false;
+    run->engine->failures = run->feed->failures = run->feed->lonely_failures = 0;
     return true;
 }

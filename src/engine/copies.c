@@ -58,7 +58,7 @@ static bool place(struct run *run, struct table *table, struct error *err)
         if (!destinations_place(set, &table->rules, record->connection, record->space, record->name, &record->placement,
                                 err))
             return false;
-        table->member = destinations_join(set, record->connection, &record->placement, NULL, false);
+        table->member = destinations_join(set, record->connection, &record->placement, NULL, table_standing(record));
         table->record_changed = true;
     }
     char *form = rules_form(&table->rules);
@@ -69,21 +69,37 @@ static bool place(struct run *run, struct table *table, struct error *err)
                              "--resync`");
 }
 
+static bool open_copy(struct run *run, struct table *table, struct error *err)
+{
+    struct table_record *record = table->record;
+    if (!rejects_forget(run, table, err))
+        return false;
+    if (!table_awaits_copy(table))
+        table_set_state(table, record->placement.commit ? TABLE_STALE : TABLE_COPYING, record->owes_copy);
+    table_end_copy(run, table, false);
+    record->copy.id = text_copy(random_uuid().text);
+    record->copy.shape = shape_retain(table->member->current);
+    table->record_changed = true;
+    table->estimated_rows = 0;
+    return true;
+}
+
+bool copy_begin_in_stride(struct run *run, struct table *table, const char *position, struct error *err)
+{
+    if (!open_copy(run, table, err))
+        return false;
+    table->record->copy.after = text_copy(position);
+    return start_reading(run, table, err);
+}
+
 bool copy_begin(struct run *run, struct table *table, struct error *err)
 {
     struct table_record *record = table->record;
     struct copy_record *copy = &record->copy;
-    if (!place(run, table, err) || !ddl_shape_copy(run, table, err) || !rejects_forget(run, table, err))
+    if (!place(run, table, err) || !ddl_shape_copy(run, table, err) || !open_copy(run, table, err))
         return false;
-    if (!table_awaits_copy(table))
-        table_set_state(table, record->placement.commit ? TABLE_STALE : TABLE_COPYING, NULL);
     if (record->schema->note)
         log_warning("%s: %s", table->name, record->schema->note);
-    table_end_copy(run, table, false);
-    copy->id = text_copy(random_uuid().text);
-    copy->shape = shape_retain(table->member->current);
-    table->record_changed = true;
-    table->estimated_rows = 0;
     if (run->begin_empty) {
         copy->after = text_copy(run->connection->position);
         copy->empty = copy->resumable = true;
@@ -175,6 +191,7 @@ void copy_finish(struct run *run, struct table *table)
     record->partial = record->copy.empty;
     record->stand_ins = record->copy.stand_ins;
     record->dropped = false;
+    record->whole_to = 0;
     record->copies++;
     run->tenure->turns++;
     table->needs_snapshot = false;

@@ -5,6 +5,8 @@
 
 /* Starts a copy of an idle table, as its record's schema describes it afresh. */
 bool copy_begin(struct run *run, struct table *table, struct error *err);
+/* Starts one of a live table that was just committed at `position`. It is followed without a gap. */
+bool copy_begin_in_stride(struct run *run, struct table *table, const char *position, struct error *err);
 /* Carries on from the record, copying or streaming, as far as the target agrees with it. ERROR_STALE otherwise. */
 bool copy_resume(struct run *run, struct table *table, struct error *err);
 /* Takes the next step, with what a worker or the stream has sent. */

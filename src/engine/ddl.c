@@ -79,8 +79,7 @@ static bool next_shape(struct run *run, struct table *table, const struct schema
 {
     const struct rules *rules = &table->rules;
     struct table_record *record = table->record;
-    bool keeps_rows = record->placement.shape && (record->keeps_rows || rules->write == WRITE_SOFT_DELETE ||
-                                                  !(rules->operations & OPERATION_DELETE));
+    bool keeps_rows = record->placement.shape && table_keeps_rows(table);
     struct reshaping input = {.source = schema, .same_ids = same_ids, .rules = rules, .keeps_rows = keeps_rows};
     enum occupant occupant = OCCUPANT_NONE;
     if (!member_reshape(&run->tenure->destinations, table->member, input, next, &occupant, err)) {
@@ -174,18 +173,17 @@ static bool change_shape(struct run *run, struct table *table, const struct even
     if (!needs_copy && differs && table->phase < PHASE_REPLAYED)
         needs_copy = "its rules changed during its copy";
     if (ok && (differs || event->schema != table->followed)) {
-        member_set_current(table->member, next.shape, true);
+        member_set_current(table->member, next.shape, table->phase != PHASE_WATCHING);
         table_set_schema(table, event->schema);
         schema_retain(event->schema);
         schema_release(table->followed);
         table->followed = event->schema;
     }
-    if (ok && table->member->current != old && !needs_copy) {
-        table->rows_changed |= differs;
+    table->rows_changed |= differs && table->phase >= PHASE_REPLAYED;
+    if (ok && table->member->current != old && !needs_copy)
         ok = fill_stored_rows(run, table, old, event->batch, &needs_copy, err);
-    }
     if (ok && needs_copy)
-        table_copy_again(run, table, needs_copy);
+        table_needs_copy(run, table, needs_copy, old->last_id);
     reshaped_free(&next);
     shape_release(old);
     return ok;
@@ -206,7 +204,7 @@ bool ddl_take_schema(struct run *run, struct table *table, const struct event *e
     struct selector selector = task_selector(run->task);
     if (!selector.selects(selector.self, event->schema->space, event->schema->name))
         return departures_take_hiding(run, table, event->schema, err);
-    table->expecting = false;
+    table->expecting = table->up_to_date = false;
     if (!run->uncommitted_since_us)
         run->uncommitted_since_us = clock_wall_us();
 
@@ -215,7 +213,8 @@ bool ddl_take_schema(struct run *run, struct table *table, const struct event *e
         record_event(table, "rewrite", DDL_IGNORE, event->time_us, event->text);
     if (event->effect == ROWS_DROPPED && !ddl_take_lost_rows(table, event->time_us, event->text, &copies, err))
         return false;
-    if (copies && run->source->lasting_field_ids) { /* its schema may be a guess, which must not stop the task */
+    if (copies && run->source->lasting_field_ids &&
+        !table_needs_every_change(table)) { /* its schema may be a guess, which must not stop the task */
         table_set_schema(table, event->schema);
         table_copy_again(run, table, event->text);
         return true;

@@ -86,7 +86,7 @@ struct renaming {
     struct run *run;
     struct table *table;
     struct rules rules; /* of the new name */
-    bool same_form;
+    bool same_rules;    /* as far as can be told. If not, the table goes on under those of its old name */
 };
 
 static bool is_free(const struct renaming *self, bool *available, struct error *err)
@@ -119,7 +119,9 @@ static bool choose_move(const struct renaming *self, enum move *move, struct err
         *move = MOVE_NAME;
     else if (!placement->shape)
         *move = MOVE_AFRESH;
-    else if (placement->merged || !self->same_form || table->record->state == TABLE_BLOCKED)
+    else if (!placement->merged && !self->rules.merged && !self->same_rules)
+        *move = MOVE_NAME;
+    else if (placement->merged || self->rules.merged || table->record->state == TABLE_BLOCKED)
         *move = MOVE_AWAY;
     else if (table->phase != PHASE_LIVE)
         *move = MOVE_WAIT;
@@ -144,15 +146,20 @@ static void move_target(const struct renaming *self)
 {
     struct table *table = self->table;
     struct placement *placement = &table->record->placement;
-    const struct schema *schema = table->record->schema;
     destinations_rename(&self->run->tenure->destinations, table->member->destination, self->rules.space,
                         self->rules.name);
     text_replace(&placement->space, self->rules.space);
     text_replace(&placement->name, self->rules.name);
-    free(placement->source);
-    placement->source = text_format("%s.%s.%s", table->record->connection, schema->space, schema->name);
-    text_replace(&table->member->source, placement->source);
     table->rows_changed = true;
+}
+
+/* Its old name is then free for another table. */
+static void rename_source(struct table *table)
+{
+    struct table_record *record = table->record;
+    free(record->placement.source);
+    record->placement.source = text_format("%s.%s.%s", record->connection, record->schema->space, record->schema->name);
+    text_replace(&table->member->source, record->placement.source);
 }
 
 static bool carry_out(const struct renaming *self, enum move move, struct error *err)
@@ -166,14 +173,16 @@ static bool carry_out(const struct renaming *self, enum move move, struct error 
     bool ok = ddl_decide(table, DDL_RENAME_TABLE, 0, detail, err);
     free(detail);
     if (!ok || move >= MOVE_AWAY)
-        return ok && depart(run, table, applies && record->placement.merged, 0, err);
+        return ok && depart(run, table, applies && record->placement.merged && self->rules.name, 0, err);
     if (move == MOVE_AFRESH) {
         table_copy_again(run, table, NULL);
         table_forget_placement(run, table);
     } else if (move == MOVE_TARGET) {
         move_target(self);
     }
-    table_take_name(run, table, applies && (self->same_form || move == MOVE_AFRESH));
+    if (applies && table->member && (!table_shard(table) || (table_keeps_history(table) && table->phase == PHASE_LIVE)))
+        rename_source(table);
+    table_take_name(run, table, applies && (self->same_rules || move == MOVE_AFRESH));
     return table->phase != PHASE_LIVE || refresh_name_fields(run, table, err);
 }
 
@@ -181,6 +190,11 @@ bool departures_take_hiding(struct run *run, struct table *table, const struct s
 {
     table_set_schema(table, schema);
     return carry_out(&(struct renaming){run, table}, MOVE_AWAY, err);
+}
+
+static bool is_own_name(const struct rules *rules, const char *space, const char *name)
+{
+    return text_equal(rules->space, space) && text_equal(rules->name, name);
 }
 
 /* With `insists`, a table whose name is taken no longer waits for it. */
@@ -191,7 +205,10 @@ static bool settle_rename(struct run *run, struct table *table, bool insists, bo
     struct renaming self = {run, table,
                             task_rules(run->task, run->feed->connection, schema->space, schema->name, &arena)};
     char *form = rules_form(&self.rules);
-    self.same_form = text_equal(form, table->record->placement.form);
+    const struct table_record *record = table->record;
+    self.same_rules = text_equal(form, record->placement.form) && self.rules.operations == table->rules.operations &&
+                      is_own_name(&self.rules, schema->space, schema->name) ==
+                          is_own_name(&table->rules, record->rule_space, record->rule_name);
     enum move move = MOVE_WAIT;
     bool ok = choose_move(&self, &move, err);
     bool waits = ok && (move == MOVE_WAIT || (move == MOVE_TAKEN && !insists));

@@ -96,7 +96,7 @@ static bool take_failure(struct feed *feed, struct error *err)
         return tenure_fail(tenure, feed, err);
     source_end_blame(&feed->end, err);
     bool patient = any_is_flowing(engine) && engine->task->max_restarts;
-    if (!failure_may_pass(engine, err, patient ? 0 : feed->failures)) {
+    if (!failure_may_pass(engine, err, patient ? 0 : feed->lonely_failures++)) {
         if (feed->failures && failure_may_pass(engine, err, 0))
             error_prefix(err, "giving up after %u restarts without progress", feed->failures);
         err->kind = err->kind == ERROR_USAGE ? ERROR_USAGE : ERROR_FAILED;

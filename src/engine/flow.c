@@ -22,12 +22,14 @@ struct timers {
 
 static bool take_for_table(struct run *run, struct table *table, struct message *message, struct error *err)
 {
+    if (table->departure)
+        return true;
+    if (table->phase == PHASE_WATCHING && (message->kind != MESSAGE_EVENT || message->event.kind == EVENT_ROWS))
+        return true;
     if (message->kind == MESSAGE_FAILED) {
         *err = *message->error;
         return false;
     }
-    if (table->departure)
-        return true;
     if (message->kind != MESSAGE_EVENT)
         return copy_advance(run, table, message, err);
     if (message->event.kind == EVENT_STALE)
@@ -50,7 +52,7 @@ static bool take(struct run *run, struct message *message, struct error *err)
         return false;
     }
     struct table *table = table_of_tag(run, message->event.tag);
-    if (!table && message->kind == MESSAGE_CHUNK)
+    if ((!table || table->phase == PHASE_WATCHING) && message->kind == MESSAGE_CHUNK)
         run->target->stage_discard(run->tenure->end.target, message->event.text);
     return !table || ((take_for_table(run, table, message, err) || table_absorb(run, table, err)) &&
                       rows_keep_within_budget(run, err));

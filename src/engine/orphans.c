@@ -11,6 +11,7 @@
 #include "engine/rejects.h"
 #include "engine/rows.h"
 #include "engine/tables.h"
+#include "model/cast.h"
 #include "model/key.h"
 
 #define FETCHED_KEYS_LIMIT 100000
@@ -130,8 +131,34 @@ bool orphans_fetch(struct run *run, struct table *table, const struct batch *key
 static bool collect(void *found, const struct batch *batch, struct error *err)
 {
     (void)err;
-    batch_append(found, batch, 0, batch->rows);
+    cast_batch(found, batch);
     return true;
+}
+
+/* The table may have changed since, and a history cannot be copied again for that. If it is gone, so are its rows. */
+static bool fetch_as_it_is(struct run *run, const struct batch *keys, struct batch *found, struct error *err)
+{
+    const struct schema *now = NULL;
+    if (ASK_SOURCE(run, fetch, keys, ((struct sink){collect, found}), err))
+        return true;
+    if (err->kind != ERROR_STALE)
+        return false;
+    batch_clear(found);
+    if (!ASK_SOURCE(run, include, keys->schema, &now, err))
+        return err->kind == ERROR_STALE;
+    bool ok = true;
+    if (run->source->lasting_field_ids && now->key_count && !now->problem) {
+        struct batch *same_keys = batch_create(now);
+        cast_batch(same_keys, keys);
+        ok = ASK_SOURCE(run, fetch, same_keys, ((struct sink){collect, found}), err);
+        err->kind = ok || err->kind != ERROR_STALE ? err->kind : ERROR_TRANSIENT;
+        batch_destroy(same_keys);
+    }
+    for (uint32_t i = 0; i < keys->schema->field_count; i++)
+        if (keys->columns[i].absent_count && schema_find_id(now, keys->schema->fields[i].id, i) == now->field_count)
+            batch_clear(found);
+    schema_release(now);
+    return ok;
 }
 
 static void patch_row(struct batch *whole, const struct batch *orphans, uint32_t row, const struct batch *donor,
@@ -208,7 +235,7 @@ static bool complete_history(struct run *run, struct table *table, const struct 
         mapping_restore(table_mapping(run, table), orphans, rows->items + first,
                         (uint32_t)MIN(rows->count - first, PATCHED_ROWS), false, changed);
         ok = ASK_SOURCE(run, await_visible, changed->transactions, changed->rows, err) &&
-             ASK_SOURCE(run, fetch, changed, ((struct sink){collect, found}), err) &&
+             fetch_as_it_is(run, changed, found, err) &&
              patch_rows(run, table, orphans, rows->items + first, changed, found, err) &&
              (run->target->buffered(table->outlet->writer) < rows_buffer_budget(run) / 2 ||
               flush_whole_rows(run, table, err));

@@ -171,6 +171,8 @@ bool outlet_absorb(struct run *run, struct outlet *outlet, const struct table *s
     table_list users = outlet->users;
     users.items = memcpy(memory_resize(NULL, users.count, sizeof(struct table *)), users.items,
                          users.count * sizeof(struct table *));
+    for (size_t i = 0; i < users.count; i++)
+        table_end_job(run, users.items[i]);
     close_outlet(run, outlet);
     struct error cause = *err;
     bool ok = true;

@@ -19,6 +19,8 @@ static void start_over(struct table_record *table, enum edit edit)
 {
     table->edit = edit;
     table->copy.resumable = table->keeps_rows = table->dropped = false;
+    table->whole_to = 0;
+    text_replace(&table->owes_copy, NULL);
     shape_assign(&table->copy.shape, NULL);
     shape_assign(&table->placement.shape, NULL);
     if (table_is_out(table))
@@ -27,7 +29,18 @@ static void start_over(struct table_record *table, enum edit edit)
     text_replace(&table->reason, edit == EDIT_REFORMED ? "its rules were changed" : NULL);
 }
 
-static void follow_rules(struct table_record *table, const struct rules *rules, bool resync, struct map *reformed)
+/* The rows that a shard leaves in a merged table still need their columns there. */
+static void leave_behind(struct connection_record *connection, struct table_record *table)
+{
+    struct table_record *left = record_add_table(connection, table->schema);
+    left->state = TABLE_REMOVED;
+    left->edit = EDIT_MOVED;
+    left->placement = table->placement;
+    table->placement = (struct placement){0};
+}
+
+static void follow_rules(struct connection_record *connection, struct table_record *table, const struct rules *rules,
+                         bool resync, struct map *reformed)
 {
     struct placement *placement = &table->placement;
     char *form = rules_form(rules);
@@ -37,6 +50,8 @@ static void follow_rules(struct table_record *table, const struct rules *rules, 
     bool frees_name =
         out && resync && !placement->merged && placement->shape && placement->shape->write == WRITE_MIRROR;
     if (frees_name || (!out && (moved || (differs && !placement->commit)))) {
+        if (placement->merged && placement->shape)
+            leave_behind(connection, table);
         start_over(table, EDIT_MOVED);
         placement_clear(placement);
     } else if (differs && !moved && (resync || !out)) {
@@ -93,7 +108,7 @@ void plan_apply_edits(const struct task *task, struct record *record, bool resyn
             struct arena arena = {0};
             struct rules rules = task_rules(task, connection, table->rule_space, table->rule_name, &arena);
             if (table->placement.name)
-                follow_rules(table, &rules, resync, &reformed);
+                follow_rules(known, table, &rules, resync, &reformed);
             arena_free(&arena);
         }
     }
@@ -108,8 +123,8 @@ static void join_all(struct destinations *set, const struct record *record, stru
             const struct table_record *table = record->connections.items[c]->tables.items[i];
             if (!table->placement.name)
                 continue;
-            struct member *member = destinations_join(set, table->connection, &table->placement, table->copy.shape,
-                                                      table->state == TABLE_STREAMING);
+            struct member *member =
+                destinations_join(set, table->connection, &table->placement, table->copy.shape, table_standing(table));
             for (size_t k = 0; k < table->copy.chunks.count; k++)
                 if (table->copy.chunks.items[k].token)
                     ARRAY_PUSH(member->destination->inherited_chunks, text_copy(table->copy.chunks.items[k].token));
@@ -167,7 +182,7 @@ static bool shape_table(struct planning *self, const struct table_record *known,
         struct placement placement;
         if (!destinations_place(set, rules, self->connection->label, now->space, now->name, &placement, err))
             return false;
-        member = destinations_join(set, self->connection->label, &placement, NULL, false);
+        member = destinations_join(set, self->connection->label, &placement, NULL, STANDING_WAITING);
         placement_clear(&placement);
     }
     const struct shape *old = member_shape(member);
@@ -281,6 +296,22 @@ static bool check_names(const struct target_end *end, const struct listing *list
     return ok;
 }
 
+/* Under another label, a connection's rows would all be there twice. */
+static bool check_labels(const struct target_end *end, struct error *err)
+{
+    for (const struct connection *connection = end->task->connections;
+         connection < end->task->connections + end->task->connection_count; connection++)
+        for (size_t i = 0;
+             !record_find_connection(&end->record, connection->label) && i < end->record.connections.count; i++)
+            if (text_equal(end->record.connections.items[i]->url, connection->url))
+                return error_set(
+                    err, ERROR_USAGE,
+                    "the task knows %s as the connection %s, and its rows are marked so. Give it that label "
+                    "in source.urls, instead of %s",
+                    connection->url, end->record.connections.items[i]->label, connection->label);
+    return true;
+}
+
 bool plan_make(const struct target_end *end, const struct listing *listings, bool detailed, struct plan_view *plan,
                struct error *err)
 {
@@ -288,7 +319,7 @@ bool plan_make(const struct target_end *end, const struct listing *listings, boo
     struct planning self = {task, plan, detailed};
     plan->destinations = (struct destinations){task->target, end->target};
     join_all(&plan->destinations, &end->record, &self.members);
-    bool ok = check_names(end, listings, err);
+    bool ok = check_labels(end, err) && check_names(end, listings, err);
     for (size_t i = 0; ok && i < task->connection_count; i++) {
         self.connection = &task->connections[i];
         ok = plan_connection(&self, record_find_connection(&end->record, self.connection->label), &listings[i], err);

@@ -89,8 +89,8 @@ void record_free_tables(struct connection_record *connection)
 {
     while (connection->tables.count) {
         struct table_record *table = connection->tables.items[--connection->tables.count];
-        char *texts[] = {table->space,       table->name,       table->rule_space, table->rule_name,
-                         table->first_space, table->first_name, table->reason,     table->position};
+        char *texts[] = {table->space,      table->name,   table->rule_space, table->rule_name, table->first_space,
+                         table->first_name, table->reason, table->position,   table->owes_copy};
         free_texts(texts, COUNT_OF(texts));
         copy_record_clear(&table->copy);
         placement_clear(&table->placement);
@@ -175,15 +175,15 @@ static json_t *placement_to_json(const struct placement *placement)
 void record_put_table(struct record_changes *changes, const struct table_record *table)
 {
     put_json(changes, arena_format(&changes->arena, TABLE_KEY, OF(table)),
-             json_pack("{ss ss ss ss ss* ss* ss ss* sI sb sb sb sI sI sI so so* sO* so*}", "space", table->space,
-                       "name", table->name, "rule_space", table->rule_space, "rule_name", table->rule_name,
-                       "first_space", table->first_space, "first_name", table->first_name, "state",
-                       table_state_name(table->state), "reason", table->reason, "since_us", (json_int_t)table->since_us,
-                       "partial", table->partial, "keeps_rows", table->keeps_rows, "dropped", table->dropped,
-                       "stand_ins", (json_int_t)table->stand_ins, "copies", (json_int_t)table->copies, "rejected",
-                       (json_int_t)table->rejected, "schema", schema_to_json(table->schema), "target",
-                       placement_to_json(&table->placement), "events", table->events, "copy",
-                       copy_to_json(&table->copy)));
+             json_pack(
+                 "{ss ss ss ss ss* ss* ss ss* sI ss* sI sb sb sb sI sI sI so so* sO* so*}", "space", table->space,
+                 "name", table->name, "rule_space", table->rule_space, "rule_name", table->rule_name, "first_space",
+                 table->first_space, "first_name", table->first_name, "state", table_state_name(table->state), "reason",
+                 table->reason, "since_us", (json_int_t)table->since_us, "owes_copy", table->owes_copy, "whole_to",
+                 (json_int_t)table->whole_to, "partial", table->partial, "keeps_rows", table->keeps_rows, "dropped",
+                 table->dropped, "stand_ins", (json_int_t)table->stand_ins, "copies", (json_int_t)table->copies,
+                 "rejected", (json_int_t)table->rejected, "schema", schema_to_json(table->schema), "target",
+                 placement_to_json(&table->placement), "events", table->events, "copy", copy_to_json(&table->copy)));
 }
 
 void record_put_position(struct record_changes *changes, const struct table_record *table)
@@ -329,6 +329,8 @@ static bool read_table(const char *text, const struct map *entries, struct table
     table->first_name = copy_at(json, "first_name");
     table->reason = copy_at(json, "reason");
     table->since_us = json_int_at(json, "since_us");
+    table->owes_copy = copy_at(json, "owes_copy");
+    table->whole_to = (uint32_t)json_int_at(json, "whole_to");
     table->partial = flag_at(json, "partial");
     table->keeps_rows = flag_at(json, "keeps_rows");
     table->dropped = flag_at(json, "dropped");

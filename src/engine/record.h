@@ -89,6 +89,8 @@ struct table_record {
     bool partial;    /* it began empty, and has only the rows that changed since */
     bool keeps_rows; /* it has rows that the source does not, by the user's choice */
     bool dropped;    /* its rows are those of an earlier table of this name */
+    char *owes_copy; /* why it needs a copy, which waits until the stream has caught up with its definition; or NULL */
+    uint32_t whole_to; /* if not 0: columns with higher ids lack values in stored rows, until that copy */
     int64_t stand_ins, copies, rejected;
     atomic_int_least64_t sequence;
     json_t *events; /* the latest changes of its definition, oldest first; or NULL */
@@ -100,6 +102,11 @@ struct table_record {
 static inline bool table_is_out(const struct table_record *table)
 {
     return table->state == TABLE_REMOVED || table->state == TABLE_IGNORED;
+}
+
+static inline enum standing table_standing(const struct table_record *table)
+{
+    return table_is_out(table) ? STANDING_OUT : table->state == TABLE_STREAMING ? STANDING_STREAMING : STANDING_WAITING;
 }
 
 struct connection_record {

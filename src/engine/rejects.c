@@ -1,6 +1,7 @@
 #include "engine/rejects.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "engine/orphans.h"
 #include "engine/outlets.h"
 #include "engine/rows.h"
@@ -193,14 +194,16 @@ static bool take_keys(void *self, const struct batch *batch, struct error *err)
 
 static bool withdraw(struct run *run, struct table *table, struct reading *reading, struct error *err)
 {
+    /* For a history, a reject is the only trace of its change. */
+    bool withdraws = !table_keeps_history(table) || !table->record->placement.shape;
     const char *shard = table->record->placement.source;
     struct outlet *outlet;
     struct batch *none;
     if (!open_rejects(run, &outlet, err) || !run->target->flush(outlet->writer, &none, err) ||
         !run->target->read(outlet->writer, shard, &(uint32_t){KEY + 1}, 1, (struct sink){take_keys, reading}, err) ||
-        (reading->any && !run->target->replace(outlet->writer, shard, NULL, 0, KEEP_NOTHING, err)))
+        (withdraws && reading->any && !run->target->replace(outlet->writer, shard, NULL, 0, KEEP_NOTHING, err)))
         return false;
-    outlet->changed |= reading->any;
+    outlet->changed |= withdraws && reading->any;
     outlet_count(run, outlet);
     table->record->rejected = 0;
     table->record_changed = true;
@@ -215,14 +218,19 @@ bool rejects_forget(struct run *run, struct table *table, struct error *err)
 
 bool rejects_retry(struct run *run, struct table *table, struct error *err)
 {
-    if (!table->record->rejected)
+    int64_t rejected = table->record->rejected;
+    if (!rejected)
         return true;
     struct reading reading = {table->member->current, batch_create(table->followed)};
     bool ok = withdraw(run, table, &reading, err);
-    if (ok && (reading.unreadable || !reading.any))
-        table_copy_again(run, table, "its rejected rows cannot be found by key");
-    else if (ok)
+    if (ok && reading.any && !reading.unreadable) {
         ok = rows_flush(run, table, err) && orphans_fetch(run, table, reading.keys, err);
+    } else if (ok && table_keeps_history(table)) {
+        log_warning("the rejected rows of %s cannot be found by key, so they stay rejected", table->name);
+        table->record->rejected = rejected;
+    } else if (ok) {
+        table_needs_copy(run, table, "its rejected rows cannot be found by key", 0);
+    }
     batch_destroy(reading.keys);
     map_free(&reading.seen);
     return ok;

@@ -183,6 +183,8 @@ bool rows_take(struct run *run, struct table *table, struct event *event, struct
         count_changes(run, table, event->batch);
     else if (!ddl_take_truncate(table, event, err))
         return false;
+    if (table->phase == PHASE_WATCHING)
+        return true;
     if (!run->uncommitted_since_us)
         run->uncommitted_since_us = clock_wall_us();
     uint64_t tag = table->tag;
@@ -212,27 +214,44 @@ static bool apply_held(struct run *run, struct table *table, struct event *event
            (table->outlet->buffered < budget / 2 || rows_flush(run, table, err));
 }
 
+static bool has_stored_rows(const struct table *table)
+{
+    return table->record->placement.shape || member_has_namesake(table->member);
+}
+
 static enum keeping choose_keeping(const struct table *table)
 {
     const struct table_record *record = table->record;
-    bool has_rows = record->placement.shape != NULL;
-    if (table_keeps_history(table) && (has_rows || record->keeps_rows))
-        return table->rules.write == WRITE_APPEND && !record->dropped ? KEEP_STORED : KEEP_BOTH;
-    bool spares = table->rules.write == WRITE_SOFT_DELETE || !(table->rules.operations & OPERATION_DELETE);
-    return record->keeps_rows || (has_rows && spares) ? KEEP_UNMATCHED : KEEP_NOTHING;
+    bool has_rows = has_stored_rows(table) || record->keeps_rows;
+    if (table->rules.write == WRITE_APPEND && has_rows && !record->dropped)
+        return KEEP_STORED;
+    if (table_keeps_history(table))
+        return has_rows || record->placement.merged ? KEEP_BOTH : KEEP_NOTHING;
+    return has_rows && table_keeps_rows(table) ? KEEP_UNMATCHED : KEEP_NOTHING;
 }
 
-/* Where whole rows are the key, a marked row would not match its copy. So the mark leaves the key for that moment. */
-static bool replace_marked_rows(struct run *run, struct table *table, char *const *tokens, size_t count,
-                                struct error *err)
+/*
+ * Where whole rows are the key, a stored row would not match its copy by the mark of deletion, nor by a column that
+ * only the copy has values in. So those leave the key for that moment.
+ */
+static bool replace_whole_rows(struct run *run, struct table *table, char *const *tokens, size_t count,
+                               enum keeping keeping, struct error *err)
 {
+    const struct table_record *record = table->record;
     const struct destination *destination = table->outlet->destination;
     const struct schema *schema = destination->attached_schema;
-    struct schema *unmarked = schema_copy(schema);
-    unmarked->key_count--;
-    bool ok = run->target->alter(destination->table, unmarked, err) &&
-              replace(run, table, tokens, count, KEEP_UNMATCHED, err);
-    schema_release(unmarked);
+    uint32_t mark_id = shape_system_id(table->member->current, SYSTEM_DELETED);
+    struct schema *narrow = schema_copy(schema);
+    narrow->key_count = 0;
+    for (uint32_t i = 0; i < schema->key_count; i++) {
+        uint32_t id = schema->fields[schema->key[i]].id;
+        bool is_new = (record->whole_to && id > record->whole_to) ||
+                      (record->placement.shape && !shape_find_id(record->placement.shape, id));
+        if (id != mark_id && !is_new)
+            narrow->key[narrow->key_count++] = schema->key[i];
+    }
+    bool ok = run->target->alter(destination->table, narrow, err) && replace(run, table, tokens, count, keeping, err);
+    schema_release(narrow);
     struct error failure;
     return (run->target->alter(destination->table, schema, &failure) || tenure_fail(run->tenure, NULL, &failure)) && ok;
 }
@@ -241,16 +260,14 @@ static bool take_chunks(struct run *run, struct table *table, struct error *err)
 {
     const struct copy_record *copy = &table->record->copy;
     enum keeping keeping = choose_keeping(table);
-    bool marks = table->rules.write == WRITE_SOFT_DELETE && table->record->placement.shape;
+    bool marks = table->rules.write == WRITE_SOFT_DELETE && has_stored_rows(table);
+    bool pairs_whole_rows = !table->member->current->keyed && (keeping == KEEP_UNMATCHED || keeping == KEEP_STORED);
     char **tokens = memory_zeroed(copy->chunks.count, sizeof *tokens);
-    for (size_t i = 0; i < copy->chunks.count; i++) {
+    for (size_t i = 0; i < copy->chunks.count; i++)
         tokens[i] = copy->chunks.items[i].token;
-    }
-    bool ok =
-        (keeping == KEEP_NOTHING || rows_flush(run, table, err)) && (!marks || rows_clear(run, table, 0, err)) &&
-        outlet_align(run, table->outlet, err) &&
-        (marks && !table->member->current->keyed ? replace_marked_rows(run, table, tokens, copy->chunks.count, err)
-                                                 : replace(run, table, tokens, copy->chunks.count, keeping, err));
+    bool ok = (keeping == KEEP_NOTHING || rows_flush(run, table, err)) && (!marks || rows_clear(run, table, 0, err)) &&
+              outlet_align(run, table->outlet, err) &&
+              (pairs_whole_rows ? replace_whole_rows : replace)(run, table, tokens, copy->chunks.count, keeping, err);
     free(tokens);
     return ok;
 }

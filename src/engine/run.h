@@ -12,6 +12,7 @@
 /* A copy goes through these in order. From FOLLOWING to READ, the table's changes are held. */
 enum phase {
     PHASE_IDLE,      /* not followed: blocked, removed, or waiting for the next survey */
+    PHASE_WATCHING,  /* it needs a copy, and until that can begin only changes to its definition count */
     PHASE_PREPARING, /* a worker gets it logged */
     PHASE_FOLLOWING, /* until the stream confirms that it follows the table */
     PHASE_READING,   /* workers read its chunks */
@@ -48,6 +49,7 @@ struct table {
     bool excluded;
     bool expecting;           /* the stream owes word of a change that the catalog shows */
     json_t *unsettled_events; /* see ddl_settle_events; or NULL */
+    bool up_to_date;          /* the last survey found it as the stream has it */
     bool retries_rejects;
     enum departure departure;
     uint32_t cascading;  /* its place among the tables that waiting cascades may reach, from 1; or 0 */
@@ -175,6 +177,19 @@ static inline bool table_awaits_copy(const struct table *table)
 static inline bool table_keeps_history(const struct table *table)
 {
     return write_keeps_history(table->rules.write);
+}
+
+/* Whether it keeps rows that the source has deleted, so that a copy cannot stand in for its changes. */
+static inline bool table_keeps_rows(const struct table *table)
+{
+    return table->record->keeps_rows || table->rules.write == WRITE_SOFT_DELETE ||
+           !(table->rules.operations & OPERATION_DELETE);
+}
+
+/* Whether it must see every change in the log, even where a copy is to follow. */
+static inline bool table_needs_every_change(const struct table *table)
+{
+    return table_keeps_history(table) || table_keeps_rows(table) || table->rules.ddl[DDL_TRUNCATE] != DDL_APPLY;
 }
 
 /* Replaying held changes is idempotent only by key. A snapshot tells instead which changes a copy already has. */

@@ -57,14 +57,14 @@ static json_t *table_json(const struct record *record, const struct connection_r
     const struct placement *placement = &table->placement;
     char *name = naming_full(record->connections.count > 1, table->connection, table->space, table->name);
     const struct table_info *info = placement->name ? map_get_pair(infos, placement->space, placement->name) : NULL;
-    json_t *json =
-        json_pack("{ss ss so sb ss so ss? ss? ss? sI sI sI so so}", "name", name, "connection", table->connection,
-                  "target", placement->name ? json_sprintf("%s.%s", placement->space, placement->name) : json_null(),
-                  "merged", placement->merged, "state", table_state_name(table->state), "rows",
-                  info && info->rows >= 0 ? json_integer(info->rows) : json_null(), "reason", table->reason, "note",
-                  table->schema->note, "position", table->position, "stand_ins", (json_int_t)table->stand_ins,
-                  "rejected", (json_int_t)table->rejected, "copies", (json_int_t)table->copies, "since",
-                  time_json(table->since_us), "events", events_json(table->events));
+    json_t *json = json_pack(
+        "{ss ss so sb ss so ss? ss? ss? sI sI sI so so}", "name", name, "connection", table->connection, "target",
+        placement->name ? json_sprintf("%s.%s", placement->space, placement->name) : json_null(), "merged",
+        placement->merged, "state", table_state_name(table->owes_copy ? TABLE_STALE : table->state), "rows",
+        info && info->rows >= 0 ? json_integer(info->rows) : json_null(), "reason",
+        table->owes_copy ? table->owes_copy : table->reason, "note", table->schema->note, "position", table->position,
+        "stand_ins", (json_int_t)table->stand_ins, "rejected", (json_int_t)table->rejected, "copies",
+        (json_int_t)table->copies, "since", time_json(table->since_us), "events", events_json(table->events));
     int64_t behind_us = table->state == TABLE_STREAMING ? connection->lag.stream_us : table->since_us;
     json_object_set_new(json, "lag_seconds", lag_json(&record->header, table_is_out(table) ? -1 : behind_us));
     if (table->copy.chunks.count) {

@@ -64,7 +64,8 @@ static bool release_tables(const struct survey *survey, struct error *err)
 /* Whether the stream has, or will have, every change up to where the table's definition changed. */
 static bool is_streaming(const struct table *table)
 {
-    return table->phase == PHASE_LIVE || (table->may_resume && !table->record->copy.id);
+    return table->phase == PHASE_LIVE || table->phase == PHASE_WATCHING ||
+           (table->may_resume && !table->record->copy.id);
 }
 
 /* Without a log nothing tells of a rename, so there names count. */
@@ -130,18 +131,41 @@ static bool check_unchanged(struct survey *survey, struct table *table, const st
         now == table->record->schema ? SCHEMA_SAME : survey->run->source->compare(table->record->schema, now, &reason);
     if (change == SCHEMA_REFRESHED)
         table_set_schema(table, now);
-    if (change <= SCHEMA_REFRESHED)
+    table->up_to_date = change <= SCHEMA_REFRESHED;
+    if (table->up_to_date) {
+        if (table->phase == PHASE_WATCHING)
+            table_let_go(survey->run, table);
         return true;
+    }
     bool streaming = is_streaming(table);
-    bool copies = !table_keeps_history(table) && change == SCHEMA_CHANGED;
-    /* If the rows are to stay, the stream's word records the change. */
-    if (change == SCHEMA_SHRUNK &&
-        (!streaming || (table->rules.ddl[DDL_DROP_PARTITION] != DDL_IGNORE && !table_keeps_history(table))) &&
-        !ddl_take_lost_rows(table, 0, reason, &copies, err))
-        return false;
-    if (streaming && !copies)
+    bool copies = change == SCHEMA_CHANGED;
+    if (streaming && (table_needs_every_change(table) || change == SCHEMA_AHEAD ||
+                      (change == SCHEMA_SHRUNK && table->rules.ddl[DDL_DROP_PARTITION] == DDL_IGNORE)))
         return await_word(survey, table, err);
+    if (change == SCHEMA_SHRUNK && !ddl_take_lost_rows(table, 0, reason, &copies, err))
+        return false;
+    /* Only the stream can tell such a driver's renames. */
+    if (table->followed && !survey->run->source->lasting_field_ids) {
+        table_needs_copy(survey->run, table, reason ? reason : "its definition changed during its copy", 0);
+        return await_word(survey, table, err);
+    }
     table_copy_again(survey->run, table, reason ? reason : "its definition changed during its copy");
+    return true;
+}
+
+/* Being logged can break the application's own writes, so the table is released even where the task stops. */
+static bool take_problem(struct run *run, struct table *table, const struct schema *now, struct error *err)
+{
+    if (table_keeps_history(table) && table->record->state == TABLE_STREAMING) {
+        ASK_SOURCE(run, exclude, now, err);
+        error_format(err, ERROR_TABLE, "%s", now->problem);
+        return table_absorb(run, table, err);
+    }
+    if (!table->excluded || !text_equal(table->record->reason, now->problem)) {
+        table_block(run, table, now->problem, true);
+        table_set_schema(table, now);
+        release_later(run, table, now);
+    }
     return true;
 }
 
@@ -152,16 +176,12 @@ static bool survey_table(struct survey *survey, struct table *table, const struc
         deselect(run, table);
         return true;
     }
-    if (now->problem) {
-        if (!table->excluded || !text_equal(table->record->reason, now->problem)) {
-            table_block(run, table, now->problem, true);
-            table_set_schema(table, now);
-            release_later(run, table, now);
-        }
-        return true;
-    }
+    if (table->phase == PHASE_IDLE && !table->may_resume && now != table->record->schema)
+        table_set_schema(table, now);
+    if (now->problem)
+        return take_problem(run, table, now, err);
     table->excluded = false;
-    if (((table->may_resume || table->phase > PHASE_PREPARING) && !check_unchanged(survey, table, now, err)) ||
+    if (((table->may_resume || table->followed) && !check_unchanged(survey, table, now, err)) ||
         (table->may_resume && !copy_resume(run, table, err))) {
         if (!table_absorb(run, table, err))
             return false;
@@ -190,6 +210,18 @@ static bool survey_known(struct survey *survey, struct table *table, struct erro
 
 /* ---- New tables ---- */
 
+/* Whether a table that the task had could not take this name along. */
+static bool was_renamed_to(const struct run *run, const struct schema *now)
+{
+    for (size_t i = 0; i < run->tables.count; i++) {
+        const struct table_record *record = run->tables.items[i]->record;
+        if (record->state == TABLE_REMOVED && record->schema->table == now->table &&
+            !(text_equal(record->space, now->space) && text_equal(record->name, now->name)))
+            return true;
+    }
+    return false;
+}
+
 static bool admit_table(struct survey *survey, const struct schema *now, struct error *err)
 {
     struct run *run = survey->run;
@@ -201,12 +233,13 @@ static bool admit_table(struct survey *survey, const struct schema *now, struct 
     bool ignored = table && table->record->state == TABLE_IGNORED;
     table = table ? table : table_add(run, now);
     enum ddl_policy policy = table->rules.ddl[DDL_CREATE_TABLE];
+    bool is_created = !survey->follows_edit && (policy == DDL_APPLY || !was_renamed_to(run, now));
     if (ignored && policy != DDL_APPLY)
         return true;
     table_set_schema(table, now);
-    if (!survey->follows_edit && !ddl_decide(table, DDL_CREATE_TABLE, 0, "it is new in the source", err))
+    if (is_created && !ddl_decide(table, DDL_CREATE_TABLE, 0, "it is new in the source", err))
         return error_wrap(err, "%s", table->name);
-    if (!survey->follows_edit && policy == DDL_IGNORE) {
+    if (is_created && policy == DDL_IGNORE) {
         table_set_state(table, TABLE_IGNORED, NULL);
         return true;
     }
@@ -240,7 +273,7 @@ static bool ask_for_word(const struct survey *survey, struct error *err)
         return false;
     for (size_t i = 0; i < survey->awaited.count; i++) {
         struct table *table = survey->awaited.items[i];
-        if (table->phase != PHASE_LIVE)
+        if (!is_streaming(table))
             continue;
         reader_expect(run->reader, table->tag, table->followed, survey->current[table->record->number], position);
         table->expecting = true;

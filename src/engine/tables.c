@@ -58,6 +58,8 @@ void table_take_name(struct run *run, struct table *table, bool for_rules)
         text_replace(&record->rule_name, record->name);
     }
     table->record_changed = true;
+    mapping_destroy(table->mapping);
+    table->mapping = NULL;
     enter_name(run, table);
 }
 
@@ -82,7 +84,7 @@ void tables_load(struct run *run)
         table->may_retry = true;
         if (record->placement.name)
             table->member = destinations_join(&run->tenure->destinations, record->connection, &record->placement,
-                                              record->copy.shape, record->state == TABLE_STREAMING);
+                                              record->copy.shape, table_standing(record));
     }
 }
 
@@ -114,7 +116,10 @@ void table_set_state(struct table *table, enum table_state state, const char *re
         table->record->since_us = clock_wall_us();
     table->record->state = state;
     text_replace(&table->record->reason, reason);
+    text_replace(&table->record->owes_copy, NULL);
     table->record_changed = true;
+    if (table->member)
+        member_set_standing(table->member, table_standing(table->record));
 }
 
 /* ---- Mappings ---- */
@@ -159,14 +164,10 @@ void table_end_job(struct run *run, struct table *table)
     table->job = NULL;
 }
 
-void table_let_go(struct run *run, struct table *table)
+static void drop_uncommitted(struct run *run, struct table *table)
 {
     table_end_job(run, table);
-    if (table->followed && run->reader)
-        reader_unfollow(run->reader, table->tag);
-    schema_release(table->followed);
     mapping_destroy(table->mapping);
-    table->followed = NULL;
     table->mapping = NULL;
     outlet_leave(run, table);
     /* Where ids last, the next description tells more surely what has changed since the last commit. */
@@ -177,9 +178,19 @@ void table_let_go(struct run *run, struct table *table)
     held_clear(run, table);
     orphans_settle(table);
     text_replace(&table->snapshot, NULL);
-    table->may_resume = table->rows_changed = table->expecting = false;
-    table->departure = DEPARTURE_NONE;
+    table->may_resume = table->rows_changed = false;
     table->cascading = 0;
+}
+
+void table_let_go(struct run *run, struct table *table)
+{
+    drop_uncommitted(run, table);
+    if (table->followed && run->reader)
+        reader_unfollow(run->reader, table->tag);
+    schema_release(table->followed);
+    table->followed = NULL;
+    table->expecting = false;
+    table->departure = DEPARTURE_NONE;
     renew_tag(run, table);
     table_set_phase(run, table, PHASE_IDLE);
 }
@@ -224,6 +235,7 @@ void table_forget_placement(struct run *run, struct table *table)
     table->member = NULL;
     placement_clear(&table->record->placement);
     table->record->keeps_rows = table->record->dropped = false;
+    table->record->whole_to = 0;
     table->record_changed = true;
     record_put_position(&run->changes, table->record);
 }
@@ -249,6 +261,30 @@ void table_copy_again(struct run *run, struct table *table, const char *reason)
         log_info("%s will be copied again: %s", table->name, reason);
     end_attempt(run, table, table->record->placement.commit ? TABLE_STALE : TABLE_COPYING, reason);
     run_hasten(run);
+}
+
+void table_needs_copy(struct run *run, struct table *table, const char *reason, uint32_t whole_to)
+{
+    struct table_record *record = table->record;
+    bool goes_on = table->phase == PHASE_LIVE && table_needs_every_change(table);
+    if (!goes_on && run->source->lasting_field_ids) {
+        table_copy_again(run, table, reason);
+        return;
+    }
+    if (table->phase == PHASE_WATCHING || record->owes_copy)
+        return;
+    log_info("%s will be copied again: %s", table->name, reason);
+    run_hasten(run);
+    if (goes_on) {
+        record->owes_copy = text_copy(reason);
+        record->whole_to = record->whole_to ? record->whole_to : whole_to;
+        table->record_changed = true;
+        return;
+    }
+    drop_uncommitted(run, table);
+    table_end_copy(run, table, false);
+    table_set_state(table, record->placement.commit ? TABLE_STALE : TABLE_COPYING, reason);
+    table_set_phase(run, table, PHASE_WATCHING);
 }
 
 void table_block(struct run *run, struct table *table, const char *reason, bool mends_itself)

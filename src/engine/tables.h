@@ -31,6 +31,11 @@ void table_let_go(struct run *run, struct table *table);
 /* Its rows, if it has any, are no longer the task's concern. */
 void table_forget_placement(struct run *run, struct table *table);
 
+/*
+ * Has a followed table copied again, for a change of its definition, but loses none of what the stream has yet to tell
+ * that the copy could not. `whole_to` is the last column id from before the change.
+ */
+void table_needs_copy(struct run *run, struct table *table, const char *reason, uint32_t whole_to);
 /* These let go of it. One that `mends_itself` is tried again at each survey. */
 void table_copy_again(struct run *run, struct table *table, const char *reason);
 void table_block(struct run *run, struct table *table, const char *reason, bool mends_itself);

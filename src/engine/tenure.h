@@ -16,9 +16,10 @@
 struct feed {
     const struct connection *connection;
     struct inbox inbox;
-    struct latch cancel; /* end now */
-    atomic_bool flowing; /* a run is far enough to make a last checkpoint */
-    unsigned failures;   /* in a row, with no checkpoint between */
+    struct latch cancel;      /* end now */
+    atomic_bool flowing;      /* a run is far enough to make a last checkpoint */
+    unsigned failures;        /* in a row, with no checkpoint between */
+    unsigned lonely_failures; /* those of them while no other connection flowed */
     char *once_position;
     char *log_gap; /* why the last run's stream could not go on, where only reading that far shows it */
 

@@ -64,7 +64,8 @@ void destinations_free(struct destinations *set)
 static const struct member *find_rival(const struct destination *destination, bool merged, const char *source)
 {
     for (size_t i = 0; destination && i < destination->members.count; i++)
-        if (!merged || !destination->merged || text_equal(destination->members.items[i]->source, source))
+        if (!merged || !destination->merged ||
+            (!destination->members.items[i]->out && text_equal(destination->members.items[i]->source, source)))
             return destination->members.items[i];
     return NULL;
 }
@@ -92,7 +93,7 @@ bool destinations_place(const struct destinations *set, const struct rules *rule
 }
 
 struct member *destinations_join(struct destinations *set, const char *connection, const struct placement *placement,
-                                 const struct shape *current, bool active)
+                                 const struct shape *current, enum standing standing)
 {
     struct destination *destination = destinations_find(set, placement->space, placement->name);
     if (!destination) {
@@ -107,7 +108,8 @@ struct member *destinations_join(struct destinations *set, const char *connectio
     destination->merged = placement->merged;
     destination->last_ordinal = MAX(destination->last_ordinal, placement->ordinal);
     destination->commits = MAX(destination->commits, placement->commit);
-    member_set_current(member, current, active);
+    member_set_current(member, current, standing == STANDING_STREAMING);
+    member_set_standing(member, standing);
     return member;
 }
 
@@ -147,6 +149,22 @@ void member_set_current(struct member *member, const struct shape *shape, bool a
     destination->outdated = true;
 }
 
+void member_set_standing(struct member *member, enum standing standing)
+{
+    member->destination->outdated |= member->out != (standing == STANDING_OUT);
+    member->out = standing == STANDING_OUT;
+}
+
+bool member_has_namesake(const struct member *member)
+{
+    for (size_t i = 0; i < member->destination->members.count; i++) {
+        const struct member *other = member->destination->members.items[i];
+        if (other->out && other->published && text_equal(other->source, member->source))
+            return true;
+    }
+    return false;
+}
+
 void member_publish(struct member *member)
 {
     member->destination->outdated |= member->published != member->current;
@@ -171,7 +189,7 @@ const struct shape *destination_lead(const struct destination *destination)
         const struct member *member = destination->members.items[i];
         if (member->active)
             return member_shape(member);
-        lead = lead ? lead : member_shape(member);
+        lead = member_shape(member) && (!lead || !member->out) ? member_shape(member) : lead;
     }
     return lead;
 }
@@ -187,9 +205,9 @@ const struct schema *destination_schema(struct destination *destination)
         const struct member *member = destination->members.items[i];
         const struct shape *shape = member_shape(member);
         if (member->published && member->published->lineage == lead->lineage)
-            contributions_add(&list, (struct contribution){member->published, .published = true});
+            contributions_add(&list, (struct contribution){member->published, .published = true, .left = member->out});
         /* Every shard's columns tell rows without a key apart, whether or not its connection is up. */
-        if (shape && shape->lineage == lead->lineage)
+        if (shape && !member->out && shape->lineage == lead->lineage)
             contributions_add(&list, (struct contribution){shape, .decides = !lead->keyed && !shape->keyed});
     }
     const struct schema *old = destination->schema;
@@ -237,10 +255,10 @@ static struct peer *list_peers(const struct member *member, size_t *count)
 static bool admit(const struct destinations *set, const struct destination *destination, const struct shape *shape,
                   enum occupant *occupant, const struct schema **existing, struct error *err)
 {
-    const struct schema *wanted = shape
-                                      ? union_schema(&(contribution_list){&(struct contribution){shape, true, true}, 1},
-                                                     destination->space, destination->name)
-                                      : schema_create(destination->space, destination->name, 0);
+    const struct schema *wanted =
+        shape ? union_schema(&(contribution_list){&(struct contribution){shape, .published = true, .decides = true}, 1},
+                             destination->space, destination->name)
+              : schema_create(destination->space, destination->name, 0);
     *existing = NULL;
     bool ok = set->driver->admit(set->target, wanted, occupant, existing, err);
     schema_release(wanted);

@@ -21,11 +21,18 @@ struct placement {
 
 void placement_clear(struct placement *placement);
 
+enum standing {
+    STANDING_WAITING,
+    STANDING_STREAMING, /* whenever its connection is up */
+    STANDING_OUT,       /* only its rows are left */
+};
+
 struct member {
     struct destination *destination;
     char *connection, *source;
     const struct shape *published, *current; /* either may be NULL */
     bool active;                             /* it is being copied, or streams whenever its connection is up */
+    bool out;
 };
 
 struct destination {
@@ -68,7 +75,7 @@ bool destinations_place(const struct destinations *set, const struct rules *rule
                         const char *space, const char *name, struct placement *placement, struct error *err);
 /* `current` is the shape of a copy that is under way, or NULL. */
 struct member *destinations_join(struct destinations *set, const char *connection, const struct placement *placement,
-                                 const struct shape *current, bool active);
+                                 const struct shape *current, enum standing standing);
 /* Both free the members. */
 void member_leave(struct member *member);
 void destinations_leave_all(struct destinations *set, const char *connection);
@@ -80,6 +87,9 @@ void destinations_leave_all(struct destinations *set, const char *connection);
 bool member_reshape(const struct destinations *set, const struct member *member, struct reshaping input,
                     struct reshaped *result, enum occupant *occupant, struct error *err);
 void member_set_current(struct member *member, const struct shape *shape, bool active);
+void member_set_standing(struct member *member, enum standing standing);
+/* Whether a member that is out has left rows under its name. */
+bool member_has_namesake(const struct member *member);
 void member_publish(struct member *member);
 /* Whether any other member has the column. */
 bool member_shares(const struct member *member, uint32_t id);

@@ -47,7 +47,10 @@ struct mapping *mapping_create(const struct mapping_input *input)
         feed->system = slot->system;
         if (slot->system != SYSTEM_NONE)
             continue;
-        feed->input = schema_find_id(source, slot->source.id, i);
+        uint32_t index = schema_find_id(source, slot->source.id, i);
+        if (index == source->field_count)
+            continue;
+        feed->input = index;
         feed->needs_value = slot->identifies && !slot->in_key;
         const char *native = slot->source.native ? slot->source.native : "";
         feed->spells_key = slot->in_key && slot->source.type.kind == TYPE_STRING && slot->type.kind != TYPE_STRING &&

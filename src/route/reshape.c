@@ -197,6 +197,8 @@ static bool follow_type(struct work *work, struct slot *slot, const struct slot 
     bool partitions = is_partitioned_by(work->in.old, old->id);
     if ((outlasts || work->rules->merged) && (partitions || type_widens(field->type, slot->type)))
         return false;
+    if (work->in.keeps_rows && !work->history && old->in_key) /* or no stored row would match its copy */
+        return false;
     if (partitions) /* the partitioning is the lineage's */
         work->shape->lineage = random_u64() >> 1;
     slot->type = field->type;
@@ -292,6 +294,11 @@ static bool add_system_field(struct work *work, enum system_field system, struct
         return error_set(err, ERROR_USAGE, "it has a column %s, which is also the name of a system field. %s", name,
                          system >= SYSTEM_DELETED ? "Rename the column, or change the rule"
                                                   : "Give that another name in system_fields");
+    if (system == SYSTEM_SHARD && work->existing && !find_existing(work, name))
+        return error_set(err, ERROR_TABLE,
+                         "the rows of %s.%s do not say which shard they are from, so a merge cannot adopt it. Add the "
+                         "column %s with connection.schema.table in each row, or set target.existing to replace",
+                         work->rules->space, work->rules->name, name);
     slot.name = name;
     slot.kept = false;
     if (!slot.id)

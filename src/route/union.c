@@ -34,6 +34,8 @@ void contributions_add(contribution_list *list, struct contribution contribution
     for (size_t i = list->count; contribution.shape && i-- > 0;) {
         struct contribution *known = &list->items[i];
         if (known->shape->digest == contribution.shape->digest) {
+            if (contribution.published)
+                known->left = contribution.left && (known->left || !known->published);
             known->published |= contribution.published;
             known->decides |= contribution.decides;
             return;
@@ -45,7 +47,7 @@ void contributions_add(contribution_list *list, struct contribution contribution
 
 static void merge_slot(struct merging *self, const struct contribution *from, const struct slot *slot)
 {
-    enum claim claim = !from->published ? CLAIM_UNPUBLISHED : slot->kept ? CLAIM_KEPT : CLAIM_FED;
+    enum claim claim = !from->published ? CLAIM_UNPUBLISHED : slot->kept || from->left ? CLAIM_KEPT : CLAIM_FED;
     struct merged *column = map_get(&self->by_id, MAP_KEY(slot->id));
     if (!column) {
         column = &self->columns[self->count++];
@@ -119,7 +121,6 @@ static struct schema *build(const struct merging *self, const struct shape *lead
     struct schema *schema = schema_create(space, name, self->count);
     schema->table = lead->lineage;
     schema->repeats = !lead->keyed;
-    uint32_t marker = self->count;
     for (uint32_t i = 0; i < self->count; i++) {
         const struct merged *column = &self->columns[i];
         schema->fields[i] = (struct field){.id = column->oldest->id,
@@ -127,15 +128,11 @@ static struct schema *build(const struct merging *self, const struct shape *lead
                                            .type = column->type,
                                            .required = column->identifies,
                                            .identifies = column->identifies};
-        if (column->in_key && column->oldest->system == SYSTEM_DELETED)
-            marker = i;
-        else if (column->in_key)
+        if (column->in_key)
             schema->key[schema->key_count++] = i;
     }
     /* So that moving a column does not change the key. */
     qsort_r(schema->key, schema->key_count, sizeof *schema->key, by_id, schema);
-    if (marker < self->count)
-        schema->key[schema->key_count++] = marker;
     return schema;
 }
 

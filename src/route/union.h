@@ -6,6 +6,7 @@
 struct contribution {
     const struct shape *shape;
     bool published; /* readers see it, so its names come first */
+    bool left;      /* by a table that is out, so its columns are only kept */
     bool decides;   /* the key is made of these */
 };
 
@@ -16,6 +17,6 @@ void contributions_add(contribution_list *list, struct contribution contribution
 
 /*
  * Has every column of every shape, in the widest of its types and under a name of its own. At least one contribution
- * decides. Where keys repeat and deleted rows stay, the field that marks them is the last of the key.
+ * decides.
  */
 const struct schema *union_schema(const contribution_list *list, const char *space, const char *name);

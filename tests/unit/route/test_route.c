@@ -76,7 +76,7 @@ static const char *change(struct world *world, int shard, const char *columns)
         struct placement placement;
         assert_ok(destinations_place(&world->set, &world->rules, "c", "s", arena_format(&world->arena, "t%d", shard),
                                      &placement, &err));
-        *member = destinations_join(&world->set, "c", &placement, NULL, false);
+        *member = destinations_join(&world->set, "c", &placement, NULL, STANDING_WAITING);
         placement_clear(&placement);
     }
     schema_release(world->sources[shard]);

@@ -24,7 +24,8 @@ struct packing {
     const struct schema *schema;
     size_t lane_count;
     uint64_t *bases; /* each lane's first number, which the others are stored relative to */
-    ARRAY(struct form) forms;
+    struct form forms[MOST_FORMS];
+    size_t form_count;
     uint64_t numbers[PACKING_STEP_ROWS];
 };
 
@@ -41,9 +42,8 @@ void packing_free(struct packing *packing)
 {
     if (!packing)
         return;
-    for (size_t i = 0; i < packing->forms.count; i++)
-        free(packing->forms.items[i].widths);
-    free(packing->forms.items);
+    for (size_t i = 0; i < packing->form_count; i++)
+        free(packing->forms[i].widths);
     free(packing->bases);
     free(packing);
 }
@@ -228,12 +228,12 @@ static uint8_t needed_width(struct packing *packing, size_t lane, const struct c
 {
     struct strip strip = strip_of(column, lane % LANE_COUNT, first);
     bool is_cell = lane % LANE_COUNT == LANE_CELL;
-    if (!strip.start || packing->forms.count >= MOST_FORMS - 1)
+    if (!strip.start || packing->form_count >= MOST_FORMS - 1)
         return strip.start ? sizeof(uint64_t) : 0;
     if (is_cell)
         return column->null_count || column->absent_count;
     const uint8_t *numbers = read_strip(strip, count, packing->numbers);
-    if (!packing->forms.count)
+    if (!packing->form_count)
         packing->bases[lane] = load_le64(numbers);
     uint64_t base = packing->bases[lane];
     uint64_t varied = 0;
@@ -244,7 +244,7 @@ static uint8_t needed_width(struct packing *packing, size_t lane, const struct c
 
 static const struct form *fit_form(struct packing *packing, const struct batch *batch, uint32_t first, uint32_t count)
 {
-    const struct form *last = packing->forms.count ? &packing->forms.items[packing->forms.count - 1] : NULL;
+    const struct form *last = packing->form_count ? &packing->forms[packing->form_count - 1] : NULL;
     struct form form = {memory_alloc(packing->lane_count), HEADER_BYTES};
     for (size_t lane = 0; lane < packing->lane_count; lane++) {
         uint8_t width = needed_width(packing, lane, &batch->columns[lane / LANE_COUNT], first, count);
@@ -254,8 +254,8 @@ static const struct form *fit_form(struct packing *packing, const struct batch *
     if (last && form.size == last->size)
         free(form.widths);
     else
-        ARRAY_PUSH(packing->forms, form);
-    return &packing->forms.items[packing->forms.count - 1];
+        packing->forms[packing->form_count++] = form;
+    return &packing->forms[packing->form_count - 1];
 }
 
 void packing_measure(struct packing *packing, const struct batch *batch, uint32_t first, uint32_t count, size_t *sizes)
@@ -271,8 +271,8 @@ void packing_measure(struct packing *packing, const struct batch *batch, uint32_
 void packing_pack(struct packing *packing, const struct batch *batch, uint32_t first, uint32_t count,
                   const size_t *sizes, uint8_t **places)
 {
-    size_t number = packing->forms.count - 1;
-    const struct form *form = &packing->forms.items[number];
+    size_t number = packing->form_count - 1;
+    const struct form *form = &packing->forms[number];
     for (size_t i = 0; i < count; i++) {
         memcpy(places[i], &sizes[i], sizeof(uint32_t));
         places[i][sizeof(uint32_t)] = (uint8_t)number;
@@ -320,7 +320,7 @@ void packing_unpack(struct packing *packing, struct bytes *records, struct batch
         places[count++] = at;
     *records = bytes_of(at, records->size - (size_t)(at - records->data));
 
-    const struct form *form = &packing->forms.items[number];
+    const struct form *form = &packing->forms[number];
     size_t offset = HEADER_BYTES;
     for (size_t lane = 0; lane < packing->lane_count; offset += form->widths[lane++]) {
         struct column *column = &batch->columns[lane / LANE_COUNT];

@@ -309,7 +309,7 @@ bool table_absorb(struct run *run, struct table *table, struct error *err)
     /* A new copy also replaces a missing file. Without a log, all tables share a snapshot, so all start again. */
     bool stale =
         (err->kind == ERROR_STALE || (err->kind == ERROR_NOT_FOUND && table->phase == PHASE_LIVE)) && run->reader;
-    if (err->kind == ERROR_NOT_FOUND && table->phase >= PHASE_READ && !stale)
+    if (err->kind == ERROR_NOT_FOUND && table->phase >= PHASE_FOLLOWING && !stale)
         error_format(err, ERROR_TABLE, "%s. Restore that, or drop its table from the target to have it copied again",
                      err->message);
     bool unfit = err->kind == ERROR_USAGE;

@@ -12,6 +12,8 @@
 #define BOUND_CHARACTERS "0123456789ABCDEF-:. ,"
 /* What a row takes in InnoDB at the least, for when the statistics lag behind a load. */
 #define LEAST_ROW_BYTES 24
+/* Asking for the size of such a table costs about as much as reading it. */
+#define FEW_ROWS 20
 
 struct keys {
     struct my *my;
@@ -132,6 +134,13 @@ static int128 integer_at(const struct my_result *result, size_t column)
     return *text == '-' ? (int128)strtoll(text, NULL, 10) : (int128)strtoull(text, NULL, 10);
 }
 
+static bool explain(struct my *my, const char *from, int64_t *rows, struct error *err)
+{
+    bool ok = my_run(my, err, "EXPLAIN %s SELECT 1 %s", my->mariadb ? "" : "FORMAT = TRADITIONAL", from);
+    *rows = my_number(&my->result, 0, my_column_named(&my->result, "rows"));
+    return ok;
+}
+
 static bool measure(void *self, int128 *low, int128 *high, int64_t *rows, struct error *err)
 {
     struct keys *keys = self;
@@ -147,8 +156,8 @@ static bool measure(void *self, int128 *low, int128 *high, int64_t *rows, struct
     if (ok && *my_text(result, 0, 0) && *my_text(result, 0, 1)) {
         *low = integer_at(result, 0);
         *high = integer_at(result, 1);
-        ok = my_run(keys->my, err, "EXPLAIN %s SELECT 1 %s", keys->my->mariadb ? "" : "FORMAT = TRADITIONAL", range);
-        *rows = MAX(my_number(result, 0, my_column_named(result, "rows")), 1);
+        ok = explain(keys->my, range, rows, err);
+        *rows = MAX(*rows, 1);
     }
     free(first);
     free(last);
@@ -160,14 +169,23 @@ static bool split(struct source *source, struct keys *keys, unsigned sessions, i
                   struct error *err)
 {
     struct my *my = &source->my;
-    if (!my_run(my, err,
+    if (!explain(
+            my,
+            arena_format(&keys->arena, "FROM %s", my_quote_table(&keys->arena, keys->table->space, keys->table->name)),
+            rows, err))
+        return false;
+    if (*rows <= FEW_ROWS || !keys->count)
+        return true;
+    /* MySQL would otherwise answer with statistics that are up to a day old. */
+    if ((!my->mariadb && my->version >= 80000 && !my_run(my, err, "SET information_schema_stats_expiry = 0")) ||
+        !my_run(my, err,
                 "SELECT TABLE_ROWS, DATA_LENGTH FROM information_schema.TABLES WHERE TABLE_SCHEMA = %s"
                 " AND TABLE_NAME = %s",
                 my_quote_text(&keys->arena, keys->table->space), my_quote_text(&keys->arena, keys->table->name)))
         return false;
     *rows = my_number(&my->result, 0, 0);
     uint64_t bytes = (uint64_t)MAX(my_number(&my->result, 0, 1), *rows * LEAST_ROW_BYTES);
-    if (!keys->count || !*rows)
+    if (!*rows)
         return true;
     uint64_t chunk_bytes = (uint64_t)MAX(options_number(source->config->options, "source.copy.chunk_size"), 1);
     struct key_probe probe = {keys, step, key_column(keys, 0)->kind == NATIVE_INTEGER ? measure : NULL, bound_at,
@@ -182,9 +200,7 @@ bool my_chunks_plan(struct source *source, const struct schema *table, unsigned 
     struct table_state state;
     text_list bounds = {0};
     *plan = (struct plan){0};
-    /* MySQL would otherwise answer with statistics that are up to a day old. */
-    bool ok = my_state_parse(table, &state, err) &&
-              (my->mariadb || my->version < 80000 || my_run(my, err, "SET information_schema_stats_expiry = 0"));
+    bool ok = my_state_parse(table, &state, err);
     if (ok) {
         struct keys keys = keys_of(my, table, &state);
         ok = split(source, &keys, sessions, &plan->estimated_rows, &bounds, err) || my_session_table_failed(my, err);

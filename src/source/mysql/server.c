@@ -149,14 +149,14 @@ static bool await_anonymous_commits(struct my *my, struct error *err)
     }
 }
 
-static bool locate_in_mysql(struct my *my, struct log_point *point, struct error *err)
+static bool locate_in_mysql(struct my *my, bool waits, struct log_point *point, struct error *err)
 {
     if (!my_run(my, err, "SELECT @@global.gtid_mode"))
         return false;
     point->has_gtids = text_equal(my_text(&my->result, 0, 0), "ON");
     if (!point->has_gtids)
-        return await_owned_gtids(my, err) && await_anonymous_commits(my, err);
-    return await_owned_gtids(my, err) && my_run(my, err, "SELECT @@global.gtid_executed") &&
+        return !waits || (await_owned_gtids(my, err) && await_anonymous_commits(my, err));
+    return (!waits || await_owned_gtids(my, err)) && my_run(my, err, "SELECT @@global.gtid_executed") &&
            parse_gtids(my_text(&my->result, 0, 0), &point->gtids, err);
 }
 
@@ -186,7 +186,8 @@ static bool await_place(struct my *my, uint64_t wanted, struct error *err)
     }
 }
 
-static bool locate_in_mariadb(struct my *my, bool exact, struct log_point *point, struct error *err)
+static bool locate_in_mariadb(struct my *my, uint64_t visible_place, bool exact, struct log_point *point,
+                              struct error *err)
 {
     point->has_gtids = true;
     if (!my_run(my, err, "SELECT @@gtid_binlog_pos") || !parse_gtids(my_text(&my->result, 0, 0), &point->gtids, err) ||
@@ -202,11 +203,14 @@ static bool locate_in_mariadb(struct my *my, bool exact, struct log_point *point
         if (!ok || !parse_gtids(my_text(&my->result, 0, 0), &point->gtids, err))
             return false;
     }
-    return await_place(my, end, err);
+    return end == visible_place || await_place(my, end, err);
 }
 
-bool server_locate(struct my *my, const struct server *server, bool exact, struct log_point *point, struct error *err)
+bool server_locate(struct my *my, struct server *server, bool exact, struct log_point *point, struct error *err)
 {
-    return server_log_end(my, server, point, err) &&
-           (my->mariadb ? locate_in_mariadb(my, exact, point, err) : locate_in_mysql(my, point, err));
+    bool ok = server_log_end(my, server, point, err) &&
+              (my->mariadb ? locate_in_mariadb(my, server->visible_place, exact, point, err)
+                           : locate_in_mysql(my, log_point_place(point) != server->visible_place, point, err));
+    server->visible_place = ok ? log_point_place(point) : 0;
+    return ok;
 }

@@ -14,6 +14,7 @@ struct server {
     bool logs_cascades;
     bool omits_defaults; /* from the inserts of every session that does not choose otherwise */
     const struct known_charset *charsets;
+    uint64_t visible_place; /* this connection has waited for every commit up to it */
     struct arena arena;
 };
 
@@ -32,6 +33,6 @@ bool server_log_end(struct my *my, const struct server *server, struct log_point
  * Replaces `*point` with one that covers every commit visible now, and waits until all that it covers are visible.
  * With `exact`, MariaDB's GTIDs are those of just that offset, which can take a pass over the file.
  */
-bool server_locate(struct my *my, const struct server *server, bool exact, struct log_point *point, struct error *err);
+bool server_locate(struct my *my, struct server *server, bool exact, struct log_point *point, struct error *err);
 /* MariaDB's place in the log for the open transaction's snapshot, or for one taken now. */
 bool server_snapshot_place(struct my *my, uint64_t *place, struct error *err);

@@ -195,3 +195,15 @@ def test_resync_reads_rejected_keys_again(source, mirror, task, lake):
     sync.stop()
     assert rejected_keys(lake) == [{"id": 4}]
     assert mirror.copies() == {"t": 1, "u": 1, "bystander": 1}
+
+
+def test_a_blocked_table_that_is_renamed_frees_its_name(source, mirror, task):
+    begin(mirror, "block", match="t*")
+    spoil(mirror, "stream")
+    sync = task.start()
+    task.wait_for_state(mirror.name("t"), "blocked")
+    source.each("alter table t rename to t_bad", "create table t (id int primary key, v varchar(20))")
+    source.execute("insert into t values (7, '7')")
+    eventually(lambda: mirror.assert_holds("t", "id v", (7, 7)))
+    task.wait_for_state(mirror.name("t_bad"), "blocked")
+    sync.stop()

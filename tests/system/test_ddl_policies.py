@@ -11,7 +11,7 @@ from harness.compare import assert_all_equal, assert_equal, assert_holds
 from harness.readers import all_readers
 from harness.values import Rows
 from harness.wait import eventually
-from rules_support import ON_BOTH, ON_MYSQL, copy_slowly, create_big, events, slow, wait_for_a_chunk
+from rules_support import ON_BOTH, ON_BOTH_IF_SLOW, ON_MYSQL, copy_slowly, create_big, events, slow, wait_for_a_chunk
 
 pytestmark = ON_BOTH
 
@@ -142,6 +142,7 @@ class Scene:
         self.assert_identities_kept()
 
 
+@ON_BOTH_IF_SLOW
 @pytest.mark.parametrize("task_policy", ["apply", slow("ignore")])
 @pytest.mark.parametrize("kind", CHANGES)
 def test_a_running_task_applies_or_ignores(mirror, task, kind, task_policy):
@@ -382,5 +383,6 @@ def test_table_names_that_meet(source, mirror, task, lake):
     for table in ("left_one", "right_one", "gone", "hidden_leaver", "joiner"):
         source.execute(f"insert into {table} values (9)")
     mirror.assert_syncs("left_one", "right_one", "gone", "joiner")
-    assert [mirror.rows("heir"), mirror.rows("leaver")] == [[(3,)], [(4,)]]
+    assert mirror.rows("leaver") == [(4,)]
+    assert mirror.rows("heir") in ([(3,)], [(3,), (9,)])  # as of the next checkpoint
     assert (source.schema, "hidden_leaver") not in lake.tables()

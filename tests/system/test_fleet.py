@@ -3,8 +3,9 @@
 import random
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
+import pymysql
 import pytest
 
 from harness.calve import KILLED, Task
@@ -180,3 +181,24 @@ def test_kills_at_random_instants(fleet_of, calve, lake, seed, kills):
                 calve.delete_cache()
     task.once()
     assert_holds(lake, ORDERS, merged(fleet.shards))
+
+
+@pytest.mark.slow
+def test_a_long_outage_of_one_server_leaves_the_other_its_restarts(fleet_of, calve, lake):
+    fleet = fleet_of(databases=2, tables=1)
+    task, east = task_of(fleet, calve, lake).set("runtime.max_restarts=3"), fleet.servers["east"]
+    task.once()
+    sync = task.start()
+    fleet.servers["west"].stop(crash=True)
+    wait_until(lambda: sync.stderr.count("Starting again") > 4, "west to fail more often than max_restarts")
+    for _ in range(12):  # longer than the pause before west's next try
+        for (session,) in east.run("select id from information_schema.processlist where command like 'Binlog Dump%'"):
+            with suppress(pymysql.OperationalError):  # it may have ended
+                east.run(f"kill {session}")
+        time.sleep(0.7)
+    fleet.servers["west"].start()
+    for shard in fleet.shards:
+        shard.each("update {t} set n = n + 1")
+    sync.assert_running()
+    eventually(lambda: assert_holds(lake, ORDERS, merged(fleet.shards)))
+    sync.stop()

@@ -4,6 +4,7 @@ import random
 import time
 from decimal import Decimal
 
+import pyarrow as pa
 import pytest
 
 from harness.calve import KILLED, Task
@@ -13,9 +14,9 @@ from harness.readers import PYICEBERG, all_readers
 from harness.shards import SHARD, Shard, merged, union
 from harness.values import Rows
 from harness.wait import eventually
-from rules_support import ON_BOTH, ON_BOTH_IF_SLOW, ON_POSTGRES, events, slow
+from rules_support import ON_BOTH, ON_BOTH_IF_SLOW, ON_POSTGRES, copy_slowly, create_big, events, slow, wait_for_a_chunk
 
-pytestmark = ON_BOTH
+pytestmark = ON_BOTH_IF_SLOW
 
 ORDERS = "shop.orders"
 RULE = {"match": r"/orders_\d+/", "merge_into": ORDERS}
@@ -58,6 +59,7 @@ def copies(task, shards):
     return [tables[shard.name]["copies"] for shard in shards]
 
 
+@ON_BOTH
 def test_equal_ids_stay_apart_and_status_tells_each_table(source, west, task, lake, shards):
     shards[1].each("alter table {t} add only_here int default 5")
     shards[2].each("alter table {t} drop a", "alter table {t} add a decimal(12,0)")
@@ -98,6 +100,7 @@ def test_a_column_is_added_and_another_dropped_shard_by_shard(task, lake, shards
     assert sorted(events(task.table(shards[1].name))) == [("add_column", "apply"), ("drop_column", "apply")]
 
 
+@ON_BOTH
 def test_a_column_is_renamed_shard_by_shard(task, lake, shards):
     task.once()
     ids = lake.field_ids(ORDERS)
@@ -152,7 +155,6 @@ def test_shards_that_differ_are_blocked_until_the_last_has_followed(task, lake, 
     assert lake.key(ORDERS) == ({"id", SHARD} if change is change_type else {"id", "b", SHARD})
 
 
-@ON_BOTH_IF_SLOW
 def test_types_give_differing_shards_one_type(task, lake, shards):
     task.configure(tables=[RULE | {"types": {"a": "string"}}]).once()
     change_type(shards[0])
@@ -163,6 +165,7 @@ def test_types_give_differing_shards_one_type(task, lake, shards):
     assert_holds(lake, ORDERS, Rows(expected.columns, as_text))
 
 
+@ON_BOTH
 def test_a_truncate_a_resync_and_a_drop_touch_only_their_shard(task, lake, shards):
     task.configure(ddl={"drop_table": "apply"}).once()
     shards[0].each("insert into {t} values (3, 30, 'gone')", "truncate table {t}", "insert into {t} values (2, 0, '')")
@@ -242,7 +245,6 @@ def test_shards_without_a_key(task, lake, empty):
     assert_merged(task, lake, empty)
 
 
-@ON_BOTH_IF_SLOW
 def test_merged_tables_in_other_write_modes(task, lake, shards):
     logs = [Shard(shard.connection, shard.source, shard.table.replace("orders", "log")) for shard in shards]
     for log in logs:
@@ -260,6 +262,95 @@ def test_merged_tables_in_other_write_modes(task, lake, shards):
     history = in_sequence(PYICEBERG.read(lake, "shop.log"))
     for log in logs:
         assert history.filter(SHARD, log.name.__eq__).column("_calve_op") == ["read", "read", "insert", "delete"]
+
+
+def test_shards_that_all_changed_meanwhile_agree_in_one_run(task, lake, shards):
+    task.once()
+    for shard in shards:
+        change_type(shard)
+    assert_merged(task, lake, shards)
+
+
+def test_a_shard_that_is_gone_does_not_hold_on_to_names(task, lake, shards):
+    task.once()
+    shards[0].each("drop table {t}")
+    task.once()
+    for shard in shards[1:]:
+        shard.each("alter table {t} rename column b to c")
+    task.once()
+    for shard in shards[1:]:
+        change_type(shard)
+    task.once()
+    gone = Rows(["id", "a_2", "c"], [(1, Decimal(10), "orders_1"), (2, Decimal(20), "orders_1")])
+    assert_holds(lake, ORDERS, union([merged(shards[1:]), gone.with_column(SHARD, shards[0].name)]))
+
+
+def test_a_renamed_shard_loses_no_row(source, task, lake, shards):
+    task.configure(source={"exclude": ["old_*"]}, ddl={"create_table": "ignore"}).once()
+    archived = shards[0].rows()
+    source.each("alter table orders_1 rename to old_1", "alter table orders_2 rename to orders_22")
+    source.each("delete from old_1", "delete from orders_22 where id = 1")
+    task.once()
+    assert_holds(lake, ORDERS, union([archived, merged([Shard("east", source, "orders_22"), shards[2]])]))
+
+
+def test_a_connection_cannot_take_another_label(source, west, task, lake, shards):
+    task.source = source.url
+    task.once()
+    before = PYICEBERG.read(lake, ORDERS)
+    task.source = {"east": source.url, "west": west.url}
+    assert "default" in task.once(expect=2).stderr
+    assert_holds(lake, ORDERS, before)
+    task.source = {"default": source.url, "west": west.url}
+    task.once()
+    assert_holds(lake, ORDERS, union([before, shards[2].rows()]))
+
+
+def test_a_table_without_the_shard_column_is_not_adopted(source, task, lake, shards):
+    source.execute("create table other (id int primary key)")
+    task.configure(tables=[]).once("--include", "other")
+    theirs = pa.table({"id": pa.array([1], pa.int32()), "b": ["theirs"]})
+    with lake.catalog() as catalog:
+        catalog.create_namespace("shop")
+        catalog.create_table(ORDERS, theirs.schema, location=f"file://{lake.path}/shop/orders").append(theirs)
+    assert SHARD in task.configure(tables=[RULE], target={"existing": "adopt"}).once(expect=1).stderr
+    assert {task.table(shard.name)["state"] for shard in shards} == {"blocked"}
+    assert_holds(lake, ORDERS, Rows(["id", "b"], [(1, "theirs")]))
+
+
+@pytest.fixture
+def small_and_big(source, task):
+    """Two shards of one connection, of which only the small one exists yet."""
+    task.source = source.url
+    source.execute("create table orders_1 (id int primary key, a int); insert into orders_1 values (1, 1)")
+    return [Shard("default", source, "orders_1"), Shard("default", source, "orders_2")]
+
+
+def test_readers_see_every_shard_throughout_a_resync(source, task, lake, small_and_big):
+    create_big(source, "orders_2", "a int", "n")
+    task.once()
+    whole = merged(small_and_big)
+    sync = copy_slowly(task.configure(tables=[RULE | {"partition_by": ["bucket(2, id)"]}])).start("--resync")
+    wait_for_a_chunk(task, f"{source.schema}.orders_2")
+    time.sleep(0.5)
+    sync.stop()
+    assert_holds(lake, ORDERS, whole)
+    assert_merged(task, lake, small_and_big)
+    assert lake.table(ORDERS).spec().fields
+
+
+def test_a_shard_misses_a_file_while_another_is_copied(source, task, calve, lake, small_and_big):
+    task.once()
+    for path in lake.folder(ORDERS).rglob("*.parquet"):
+        path.unlink()
+    calve.delete_cache()
+    create_big(source, "orders_2", "a int", "n")
+    sync = copy_slowly(task).start()
+    wait_for_a_chunk(task, f"{source.schema}.orders_2")
+    source.execute("update orders_1 set a = 2")
+    sync.wait_for_log("orders_1 will be copied again")
+    sync.stop()
+    assert_merged(task, lake, small_and_big)
 
 
 def random_change(shard, columns, chance, key):

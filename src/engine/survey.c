@@ -145,7 +145,10 @@ static bool check_unchanged(struct survey *survey, struct table *table, const st
     if (change == SCHEMA_SHRUNK && !ddl_take_lost_rows(table, 0, reason, &copies, err))
         return false;
     /* Only the stream can tell such a driver's renames. */
-    if (table->followed && !survey->run->source->lasting_field_ids) {
+    bool watches = !survey->run->source->lasting_field_ids;
+    if (watches && table->may_resume && !copy_resume(survey->run, table, err))
+        return false;
+    if (watches && table->followed) {
         table_needs_copy(survey->run, table, reason ? reason : "its definition changed during its copy", 0);
         return await_word(survey, table, err);
     }

@@ -328,6 +328,9 @@ void mapping_restore(const struct mapping *self, const struct batch *from, const
     }
     uint32_t first = batch->rows;
     batch_add_read_rows(batch, count);
-    for (uint32_t i = 0; i < count; i++)
+    for (uint32_t i = 0; i < count; i++) {
+        batch->ops[first + i] = from->ops[rows[i]];
         batch->transactions[first + i] = from->transactions[rows[i]];
+        batch->times[first + i] = from->times[rows[i]];
+    }
 }

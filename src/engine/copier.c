@@ -8,6 +8,7 @@
 #define IDLE_SESSION_MS 2000
 #define HELD_UP_AFTER_MS 1000
 #define CANCEL_POLL_MS 50
+#define PARTITIONED_CHUNK_FACTOR 8
 
 struct job {
     uint64_t tag;
@@ -250,6 +251,14 @@ static bool host_snapshot(struct worker *worker, struct job *job, struct error *
     return ok && copier->task->source->thaw(worker->session, err);
 }
 
+/* Each chunk makes a file in every partition that it has rows of. */
+static struct chunking choose_chunking(const struct copier *copier, const struct job *job)
+{
+    uint64_t bytes = (uint64_t)options_number(copier->task->options, "source.copy.chunk_size");
+    bool partitioned = mapping_input(job->mapping)->shape->partitions.count;
+    return (struct chunking){copier->worker_count, bytes * (partitioned ? PARTITIONED_CHUNK_FACTOR : 1)};
+}
+
 /* A commit can be in the log, and so not held, before queries see it; hence the wait. */
 static bool plan(struct worker *worker, struct job *job, struct error *err)
 {
@@ -259,7 +268,7 @@ static bool plan(struct worker *worker, struct job *job, struct error *err)
     struct message *message = message_create(MESSAGE_PLANNED, job->tag);
     if ((!copier->snapshot && !await_writers(worker, job, job->table, err)) ||
         (exact && !source->freeze(worker->session, job->table, &message->event.text, err)) ||
-        !source->plan(worker->session, job->table, copier->worker_count, &message->plan, err)) {
+        !source->plan(worker->session, job->table, choose_chunking(copier, job), &message->plan, err)) {
         message_destroy(message);
         return false;
     }

@@ -56,6 +56,11 @@ struct follow {
     bool skips_cascades; /* only logged changes are wanted: no foreign key reaches the table, or makes it stale */
 };
 
+struct chunking {
+    unsigned sessions;    /* that should end at about the same time */
+    uint64_t chunk_bytes; /* at most, as far as can be told */
+};
+
 /* Chunks cover every row, can be stored, and can be read again in any order by any session. */
 struct plan {
     text_list chunks;
@@ -199,8 +204,7 @@ struct source_driver {
      */
     bool (*freeze)(struct source *source, const struct schema *table, char **snapshot, struct error *err);
     bool (*thaw)(struct source *source, struct error *err);
-    /* Splits the table so that `sessions` sessions end at about the same time. */
-    bool (*plan)(struct source *source, const struct schema *table, unsigned sessions, struct plan *plan,
+    bool (*plan)(struct source *source, const struct schema *table, struct chunking chunking, struct plan *plan,
                  struct error *err);
     /* Reads a chunk as it is in `snapshot`, or as it is now if that is NULL. After a failure, close the session. */
     bool (*scan)(struct source *source, const struct schema *table, const char *chunk, const char *snapshot,

@@ -39,7 +39,9 @@ const struct option task_keys[] = {
     {"source.copy.rate", OPTION_COUNT, "unlimited", "The most rows a second that copies read, all together.",
      "unlimited", 1, 1000000000},
     {"source.copy.chunk_size", OPTION_SIZE, "128MiB",
-     "How much of a table one query copies. An interrupted copy resumes by chunks.", NULL, 8 * KIB, INT64_C(1) << 40},
+     "How much of a table one query copies; eight times this for a partitioned target. An interrupted copy resumes by "
+     "chunks.",
+     NULL, 8 * KIB, INT64_C(1) << 40},
 
     {"target.url", OPTION_TEXT, NULL,
      "Where the copies go. A folder is an Iceberg lake; a relative path starts at the current directory. Required."},

@@ -165,7 +165,7 @@ static bool measure(void *self, int128 *low, int128 *high, int64_t *rows, struct
     return ok;
 }
 
-static bool split(struct source *source, struct keys *keys, unsigned sessions, int64_t *rows, text_list *bounds,
+static bool split(struct source *source, struct keys *keys, struct chunking chunking, int64_t *rows, text_list *bounds,
                   struct error *err)
 {
     struct my *my = &source->my;
@@ -187,13 +187,12 @@ static bool split(struct source *source, struct keys *keys, unsigned sessions, i
     uint64_t bytes = (uint64_t)MAX(my_number(&my->result, 0, 1), *rows * LEAST_ROW_BYTES);
     if (!*rows)
         return true;
-    uint64_t chunk_bytes = (uint64_t)MAX(options_number(source->config->options, "source.copy.chunk_size"), 1);
     struct key_probe probe = {keys, step, key_column(keys, 0)->kind == NATIVE_INTEGER ? measure : NULL, bound_at,
                               keys->table->key_count == 1};
-    return ranges_split(&probe, *rows, ranges_wanted(bytes, chunk_bytes, MAX(sessions, 1)), bounds, err);
+    return ranges_split(&probe, *rows, ranges_wanted(bytes, chunking.chunk_bytes, chunking.sessions), bounds, err);
 }
 
-bool my_chunks_plan(struct source *source, const struct schema *table, unsigned sessions, struct plan *plan,
+bool my_chunks_plan(struct source *source, const struct schema *table, struct chunking chunking, struct plan *plan,
                     struct error *err)
 {
     struct my *my = &source->my;
@@ -203,7 +202,7 @@ bool my_chunks_plan(struct source *source, const struct schema *table, unsigned 
     bool ok = my_state_parse(table, &state, err);
     if (ok) {
         struct keys keys = keys_of(my, table, &state);
-        ok = split(source, &keys, sessions, &plan->estimated_rows, &bounds, err) || my_session_table_failed(my, err);
+        ok = split(source, &keys, chunking, &plan->estimated_rows, &bounds, err) || my_session_table_failed(my, err);
         arena_free(&keys.arena);
     }
     for (size_t i = 0; ok && i <= bounds.count; i++)

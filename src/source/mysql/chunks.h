@@ -9,5 +9,5 @@ bool my_chunk_condition(const struct schema *table, const struct table_state *st
                         struct buffer *sql, struct error *err);
 
 /* The source driver's call. */
-bool my_chunks_plan(struct source *source, const struct schema *table, unsigned sessions, struct plan *plan,
+bool my_chunks_plan(struct source *source, const struct schema *table, struct chunking chunking, struct plan *plan,
                     struct error *err);

@@ -45,7 +45,7 @@ static bool same_leaves(const PGresult *leaves, const id_list *expected)
     return same;
 }
 
-static void split(const PGresult *leaves, uint64_t chunk_bytes, unsigned sessions, struct plan *plan)
+static void split(const PGresult *leaves, struct chunking chunking, struct plan *plan)
 {
     uint64_t all_pages = 0;
     for (int i = 0; i < PQntuples(leaves); i++) {
@@ -53,7 +53,7 @@ static void split(const PGresult *leaves, uint64_t chunk_bytes, unsigned session
         plan->estimated_rows += pg_number(leaves, i, ROWS);
     }
     uint64_t bytes = all_pages * (uint64_t)pg_number(leaves, 0, PAGE_SIZE);
-    uint64_t wanted = ranges_wanted(bytes, chunk_bytes, sessions);
+    uint64_t wanted = ranges_wanted(bytes, chunking.chunk_bytes, chunking.sessions);
 
     for (int i = 0; i < PQntuples(leaves); i++) {
         uint64_t pages = (uint64_t)pg_number(leaves, i, PAGES);
@@ -68,7 +68,7 @@ static void split(const PGresult *leaves, uint64_t chunk_bytes, unsigned session
     }
 }
 
-bool chunks_plan(struct source *source, const struct schema *table, unsigned sessions, struct plan *plan,
+bool chunks_plan(struct source *source, const struct schema *table, struct chunking chunking, struct plan *plan,
                  struct error *err)
 {
     struct pg *pg = &source->pg;
@@ -82,8 +82,7 @@ bool chunks_plan(struct source *source, const struct schema *table, unsigned ses
               (same_leaves(pg->result, &leaves) ||
                error_set(err, ERROR_STALE, "the table was dropped, or its partitions changed"));
     if (ok && leaves.count)
-        split(pg->result, (uint64_t)MAX(options_number(source->config->options, "source.copy.chunk_size"), 1),
-              MAX(sessions, 1), plan);
+        split(pg->result, chunking, plan);
     else if (ok) /* a partitioned table without partitions, which has no file */
         ARRAY_PUSH(plan->chunks, chunk_text((struct chunk){.relation = oid}));
     free(leaves.items);

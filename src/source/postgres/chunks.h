@@ -12,5 +12,5 @@ struct chunk {
 bool chunk_parse(const char *text, struct chunk *chunk, struct error *err);
 
 /* The source driver's `plan`. */
-bool chunks_plan(struct source *source, const struct schema *table, unsigned sessions, struct plan *plan,
+bool chunks_plan(struct source *source, const struct schema *table, struct chunking chunking, struct plan *plan,
                  struct error *err);

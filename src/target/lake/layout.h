@@ -26,7 +26,7 @@ struct layout {
     /* Filled in by whoever makes the layout, before it is shared. */
     uint64_t home; /* names the cache's folder, and lasts through renames */
     struct key_cache cache;
-    const char *prefix; /* of new files */
+    const char *prefix, *copy_prefix; /* of new files, and of those that stages write */
 
     struct arena arena;
     atomic_uint references;

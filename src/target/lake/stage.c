@@ -154,6 +154,7 @@ static void begin_part(struct target_stage *stage, const struct layout *layout)
     stage->cache = layout->cache;
     stage->cache.folder = cache_staging_folder(layout);
     stage->output = (struct output){.plan = layout_output_plan(stage->table, layout)};
+    stage->output.plan.prefix = layout->copy_prefix;
     if (stage->output.plan.cache)
         stage->output.plan.cache = &stage->cache;
 }

@@ -6,6 +6,9 @@
 
 #include "iceberg/table.h"
 
+/* Follows the prefix in the names of a copy's files. */
+#define COPY_TAG "copy-"
+
 /* What the URIs of an owner's new files start with. The caller frees it. */
 char *strays_file_prefix(const struct iceberg_table *table, int64_t epoch);
 /* Whether some owner wrote the file. */

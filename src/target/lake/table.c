@@ -23,6 +23,7 @@ static bool place_layout(const struct target_table *table, struct layout *layout
 {
     char *prefix = strays_file_prefix(table->iceberg, table->lake->record.epoch);
     layout->prefix = arena_text(&layout->arena, prefix);
+    layout->copy_prefix = arena_format(&layout->arena, "%s" COPY_TAG, prefix);
     layout->home = home;
     free(prefix);
     return cache_choose(table->lake, layout, err);

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "target/lake/state.h"
+#include "target/lake/strays.h"
 
 #define DATA_FAN_IN 8
 #define DELETE_FAN_IN 4
@@ -52,6 +53,13 @@ static int64_t dead_percent(const struct candidate *candidate)
     return candidate->file->dead ? 100 - candidate->live_rows * 100 / MAX(candidate->file->data->rows, 1) : 0;
 }
 
+/* There is at most one small one for each shard, so they do not pile up, and can wait for a lull. */
+static bool is_shard_copy(const struct target_table *table, const struct lake_file *file)
+{
+    return table->shard_id && !file->data->partition.size && file->data->rows > CHEAP_ROWS &&
+           strstr(strrchr(file->data->path, '/'), "-" COPY_TAG);
+}
+
 static struct candidate assess(const struct target_table *table, size_t index, enum tidiness wanted)
 {
     struct lake_file *file = table->files.files.items[index];
@@ -60,7 +68,7 @@ static struct candidate assess(const struct target_table *table, size_t index, e
     double bytes = live * (double)file->data->size / (double)MAX(file->data->rows, 1);
     candidate.share =
         MAX(live / (double)output_file_rows(table->lake->config->writer_memory), bytes / (double)FILE_BYTES);
-    if (candidate.share < 0.5)
+    if (candidate.share < 0.5 && (wanted != TIDY_BUSY || !is_shard_copy(table, file)))
         candidate.tier = wanted == TIDY_BUSY ? tier_of((int64_t)(0.5 / MAX(candidate.share, 1e-9)), DATA_FAN_IN) : 0;
     candidate.chosen = dead_percent(&candidate) >= rules[wanted].dead_percent;
     candidate.urgent = dead_percent(&candidate) >= URGENT_DEAD_PERCENT;

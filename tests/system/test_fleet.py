@@ -3,9 +3,8 @@
 import random
 import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
-import pymysql
 import pytest
 
 from harness.calve import KILLED, Task
@@ -186,17 +185,18 @@ def test_kills_at_random_instants(fleet_of, calve, lake, seed, kills):
 @pytest.mark.slow
 def test_a_long_outage_of_one_server_leaves_the_other_its_restarts(fleet_of, calve, lake):
     fleet = fleet_of(databases=2, tables=1)
-    task, east = task_of(fleet, calve, lake).set("runtime.max_restarts=3"), fleet.servers["east"]
+    task, (east, west) = task_of(fleet, calve, lake).set("runtime.max_restarts=5"), fleet.servers.values()
     task.once()
+    west.stop(crash=True)
     sync = task.start()
-    fleet.servers["west"].stop(crash=True)
-    wait_until(lambda: sync.stderr.count("Starting again") > 4, "west to fail more often than max_restarts")
-    for _ in range(12):  # longer than the pause before west's next try
-        for (session,) in east.run("select id from information_schema.processlist where command like 'Binlog Dump%'"):
-            with suppress(pymysql.OperationalError):  # it may have ended
-                east.run(f"kill {session}")
-        time.sleep(0.7)
-    fleet.servers["west"].start()
+    sync.wait_for_log("in 8 s")  # after the sixth try
+    time.sleep(6.5)
+    east.stop(crash=True)
+    try:
+        wait_until(lambda: sync.code or sync.stderr.count("connection west") > 6, "west's next try")
+    finally:
+        east.start()
+    west.start()
     for shard in fleet.shards:
         shard.each("update {t} set n = n + 1")
     sync.assert_running()

@@ -152,7 +152,10 @@ def test_shards_that_differ_are_blocked_until_the_last_has_followed(task, lake, 
         assert len(rows) == 6
     change(shards[-1])
     assert_merged(task, lake, shards)
-    assert lake.key(ORDERS) == ({"id", SHARD} if change is change_type else {"id", "b", SHARD})
+    # An optional column never becomes required, as an identifier field must be.
+    assert lake.key(ORDERS) == ({"id", SHARD} if change is change_type else set())
+    shards[0].each("delete from {t} where b <> 'twin' and id = 1")
+    assert_merged(task, lake, shards)
 
 
 def test_types_give_differing_shards_one_type(task, lake, shards):

@@ -115,6 +115,13 @@ def test_append_has_the_new_row_of_each_insert_and_update(source, mirror, task, 
     assert rows[2:] == [(3, 30, C), (1, 11, A), (5, 20, B), (3, 31, C), (1, 11, "short"), (3, 30, None)]
 
 
+@ON_POSTGRES
+def test_append_carries_a_large_value_to_a_key_that_is_soon_gone(source, mirror, apply_changes):
+    begin(mirror, "append", system_fields=["sequence"])
+    apply_changes(["update t set id = 5 where id = 2", "update t set id = 6 where id = 5", "delete from t"])
+    assert in_sequence(mirror.read("t")).project(["id", "body"]).rows[2:] == [(5, B), (6, B)]
+
+
 def test_append_without_a_sequence_takes_a_large_value_from_the_source(source, mirror, task, lake):
     begin(mirror, "append")
     task.once()

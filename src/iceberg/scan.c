@@ -198,8 +198,11 @@ bool live_file_scan(struct storage *storage, const struct live_file *live, const
 bool iceberg_table_scan(struct iceberg_table *table, struct sink sink, struct error *err)
 {
     const struct schema *schema;
+    const struct opaque_column *left_out;
+    size_t left_out_count;
     struct live_files live = {0};
-    bool ok = iceberg_table_schema(table, &schema, err) && iceberg_table_live_files(table, &live, err);
+    bool ok = iceberg_table_columns(table, &schema, &left_out, &left_out_count, err) &&
+              iceberg_table_live_files(table, &live, err);
     for (size_t i = 0; ok && i < live.data.count; i++)
         ok = live_file_scan(table->storage, &live.data.items[i], schema, sink, err);
     live_files_free(&live);

@@ -177,16 +177,6 @@ bool iceberg_table_columns(struct iceberg_table *table, const struct schema **sc
     return ok || error_wrap(err, "%s.%s", table->name.space, table->name.name);
 }
 
-bool iceberg_table_schema(struct iceberg_table *table, const struct schema **schema, struct error *err)
-{
-    const struct opaque_column *opaque;
-    size_t opaque_count;
-    return iceberg_table_columns(table, schema, &opaque, &opaque_count, err) &&
-           (!opaque_count ||
-            error_set(err, ERROR_TABLE, "%s.%s: column \"%s\" has a type that Calve cannot read. Drop that column",
-                      table->name.space, table->name.name, opaque->name));
-}
-
 bool iceberg_table_spec(const struct iceberg_table *table, const struct partition_spec **spec, struct error *err)
 {
     json_t *metadata = table_metadata(table);

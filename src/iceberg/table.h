@@ -33,19 +33,16 @@ struct table_name iceberg_table_name(const struct iceberg_table *table);
 const char *iceberg_table_location(const struct iceberg_table *table);
 const char *iceberg_table_property(const struct iceberg_table *table, const char *key); /* NULL if unset */
 uint32_t iceberg_table_last_field_id(const struct iceberg_table *table);
-/*
- * The current schema, whose identifier fields are its key and have `identifies`; NULL for a draft. Unsupported types
- * are ERROR_TABLE.
- */
-bool iceberg_table_schema(struct iceberg_table *table, const struct schema **schema, struct error *err);
-
 /* A column of a type that the row model lacks. */
 struct opaque_column {
     uint32_t id;
     const char *name;
 };
 
-/* Like iceberg_table_schema, but such columns are left out of `*schema`, and listed instead. */
+/*
+ * The current schema, whose identifier fields are its key and have `identifies`; NULL for a draft. Such columns are
+ * left out of it, and listed instead.
+ */
 bool iceberg_table_columns(struct iceberg_table *table, const struct schema **schema,
                            const struct opaque_column **opaque, size_t *opaque_count, struct error *err);
 

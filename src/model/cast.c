@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/utf8.h"
+#include "model/decimal.h"
 #include "model/parse.h"
 #include "model/print.h"
 
@@ -34,32 +35,6 @@ bool cast_is_possible(struct type from, struct type to)
     if (b == FAMILY_LIST)
         return a == FAMILY_LIST && cast_is_possible(type_of_element(from), type_of_element(to));
     return a == b || a == FAMILY_STRING || b == FAMILY_STRING || (a <= FAMILY_FLOAT && b <= FAMILY_FLOAT);
-}
-
-/* For exponents from 0 to 38. */
-static inline int128 power_of_ten(int exponent)
-{
-    static const uint64_t powers[] = {1,
-                                      10,
-                                      100,
-                                      1000,
-                                      10000,
-                                      100000,
-                                      1000000,
-                                      10000000,
-                                      100000000,
-                                      1000000000,
-                                      10000000000,
-                                      100000000000,
-                                      1000000000000,
-                                      10000000000000,
-                                      100000000000000,
-                                      1000000000000000,
-                                      10000000000000000,
-                                      100000000000000000,
-                                      1000000000000000000,
-                                      10000000000000000000U};
-    return exponent < 20 ? powers[exponent] : (int128)powers[19] * powers[exponent - 19];
 }
 
 /* Exact up to 22. */

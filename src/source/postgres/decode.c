@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "base/utf8.h"
+#include "model/decimal.h"
 #include "source/postgres/spell.h"
 
 #define ARRAY_FLAG 0x80
@@ -24,34 +25,6 @@ enum outcome {
     BAD_TEXT,
 };
 
-static const uint64_t powers_of_ten[] = {1,
-                                         10,
-                                         100,
-                                         1000,
-                                         10000,
-                                         100000,
-                                         1000000,
-                                         10000000,
-                                         100000000,
-                                         1000000000,
-                                         10000000000,
-                                         100000000000,
-                                         1000000000000,
-                                         10000000000000,
-                                         100000000000000,
-                                         1000000000000000,
-                                         10000000000000000,
-                                         100000000000000000,
-                                         1000000000000000000};
-
-static uint128 power_of_ten(int exponent)
-{
-    uint128 power = 1;
-    for (; exponent > DECIMAL_LONG_DIGITS; exponent -= DECIMAL_LONG_DIGITS)
-        power *= powers_of_ten[DECIMAL_LONG_DIGITS];
-    return power * powers_of_ten[exponent];
-}
-
 /* Any number of digits, with every step checked. `shift` is the power of ten that the last digit stands for. */
 static __attribute__((noinline)) bool scale_wide(const struct numeric *numeric, int shift, int precision,
                                                  uint128 *unscaled)
@@ -65,13 +38,13 @@ static __attribute__((noinline)) bool scale_wide(const struct numeric *numeric, 
             return false;
         if (shift < 0)
             term /= powers_of_ten[-shift];
-        else if (__builtin_mul_overflow(term, power_of_ten(shift), &term))
+        else if (__builtin_mul_overflow(term, (uint128)power_of_ten(shift), &term))
             return false;
         if (__builtin_add_overflow(sum, term, &sum))
             return false;
     }
     *unscaled = sum;
-    return sum < power_of_ten(precision);
+    return sum < (uint128)power_of_ten(precision);
 }
 
 /* Up to four digits, from the value's last eight bytes. A loop would mispredict its length on most values. */

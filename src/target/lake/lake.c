@@ -137,16 +137,12 @@ static bool lake_scan(struct target *lake, const char *space, const char *name, 
     const struct schema *schema;
     const struct opaque_column *left_out;
     size_t left_out_count;
-    struct live_files live = {0};
     bool ok = iceberg_table_columns(table, &schema, &left_out, &left_out_count, err);
     if (ok) {
         struct batch *empty = batch_create(schema);
-        ok = sink.put(sink.self, empty, err) && iceberg_table_live_files(table, &live, err);
+        ok = sink.put(sink.self, empty, err) && iceberg_table_scan(table, sink, err);
         batch_destroy(empty);
     }
-    for (size_t i = 0; ok && i < live.data.count; i++)
-        ok = live_file_scan(lake->storage, &live.data.items[i], schema, sink, err);
-    live_files_free(&live);
     iceberg_table_free(table);
     return ok;
 }

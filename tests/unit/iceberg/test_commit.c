@@ -260,7 +260,9 @@ static void columns_are_read_by_id_across_schemas(void **state)
     COMMIT(lake, .schema = wider);
     COMMIT(lake, .schema = wider);
     reload(lake);
-    assert_ok(iceberg_table_schema(lake->table, &stored, &err));
+    const struct opaque_column *opaque;
+    size_t opaque_count;
+    assert_ok(iceberg_table_columns(lake->table, &stored, &opaque, &opaque_count, &err));
     assert_true(schema_same_shape(stored, wider));
     assert_string_equal(scan_ids(lake), "1 2");
     schema_release(wider);

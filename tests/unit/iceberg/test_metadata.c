@@ -114,7 +114,6 @@ static void another_engines_columns_and_comments_outlast_a_new_schema(void **sta
     const struct schema *schema;
     const struct opaque_column *opaque;
     size_t count;
-    assert_error(iceberg_table_schema(lake->table, &schema, &err), &err, ERROR_TABLE, "column \"u\" has a type");
     assert_ok(iceberg_table_columns(lake->table, &schema, &opaque, &count, &err));
     assert_true(schema->field_count == 1 && schema->key_count == 0 && count == 1 && opaque->id == 2);
 

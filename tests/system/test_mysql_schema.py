@@ -185,7 +185,7 @@ def test_ddl_from_another_database_and_in_another_character_set(source, mirror):
     source.execute("create table `é t` (id int primary key, a int, b int); insert into `é t` values (1, 2, 3)")
     mirror.task.once()
     table = f"{source.name}.`é t`"
-    source.run(f"use mysql; set names latin1; truncate {table}; insert into {table} values (4, 5, 6)".encode("latin1"))
+    source.run(f"use mysql; set names latin2; truncate {table}; insert into {table} values (4, 5, 6)".encode("latin2"))
     mirror.assert_syncs()
     assert mirror.rows("é t") == [(4, 5, 6)]
 
@@ -390,3 +390,48 @@ def test_ddl_during_the_copy(source, task, mirror, change):
     source.run(f"alter table t {change}; update t set a = 0 where id % 100 = 0")
     eventually(mirror.assert_equal)
     sync.stop()
+
+
+def test_what_a_lax_server_makes_of_a_definition(source, mirror):
+    changes = {
+        "ignored_default": "add n text default '', add m blob default '', add k text not null default ''",
+        "distinct_default": "add n enum('a', 'b') default 'b'",
+        "twin_enum_default": "add n enum('a', 'A') default 'A'",
+        "twin_set_default": "add n set('a', 'A') default 'A'",
+        "twin_label": "modify e enum('X', 'x')",
+        "twins_by_collation": "modify f enum('a', 'A') collate utf8mb4_general_ci",
+    }
+    for name in changes:
+        source.execute(f"""
+            create table {name} (id int primary key, e enum('x'), f enum('a', 'A') collate utf8mb4_bin);
+            insert into {name} values (1, 'x', 'A')
+        """)
+    mirror.task.once()
+    for name, change in changes.items():
+        source.execute(f"set sql_mode = ''; alter table {name} {change}")
+    mirror.assert_syncs()
+    assert mirror.copies() == {name: 1 + name.startswith("twin") for name in changes}
+
+
+@pytest.mark.slow
+@pytest.mark.own_server
+def test_more_digits_for_a_timestamp_in_the_hour_that_comes_twice(source, mirror):
+    source.execute("""
+        create table t (id int primary key, at timestamp null); set time_zone = '+00:00';
+        insert into t values (1, '2020-11-01 05:30:00'), (2, '2020-11-01 06:30:00')
+    """)
+    mirror.task.once()
+    source.execute("""
+        insert into mysql.time_zone values (1, 'N'); insert into mysql.time_zone_name values ('Eastern', 1);
+        insert into mysql.time_zone_transition_type values (1, 0, -18000, 0, 'EST'), (1, 1, -14400, 1, 'EDT');
+        insert into mysql.time_zone_transition values (1, 1583650800, 1), (1, 1604210400, 0); commit;
+        set time_zone = 'Eastern'; alter table t modify at timestamp(6) null
+    """)
+    mirror.assert_syncs()
+
+
+def test_a_statement_in_latin1_is_followed(source, mirror):
+    source.execute("create table t (id int primary key); insert into t values (1)")
+    mirror.task.once()
+    source.run("set names latin1; alter table t add `größe` varchar(9) default 'é' comment '€'".encode("cp1252"))
+    mirror.assert_follows()

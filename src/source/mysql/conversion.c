@@ -39,9 +39,13 @@ static bool keeps_strings(const struct native *from, const struct native *to, co
 }
 
 /* An ENUM is converted by its label. A SET's text also depends on the order. */
-static bool keeps_labels(const struct native *from, const struct native *to)
+static bool keeps_labels(const struct native *from, const struct native *to, const struct dialect *dialect)
 {
-    bool may_move = from->kind == NATIVE_ENUM && text_equal(from->collation, to->collation);
+    bool same_collation = text_equal(from->collation, to->collation);
+    bool distinct = dialect->strict || !native_labels_may_clash(to);
+    if (!same_collation && !distinct)
+        return false;
+    bool may_move = from->kind == NATIVE_ENUM && same_collation && distinct;
     for (uint32_t i = 0; i < from->label_count; i++) {
         bool found = i < to->label_count && to->labels[i].data && bytes_equal(from->labels[i], to->labels[i]);
         for (uint32_t k = 0; may_move && !found && k < to->label_count; k++)
@@ -54,7 +58,8 @@ static bool keeps_labels(const struct native *from, const struct native *to)
 
 static bool keeps_type(const struct native *from, const struct native *to, const struct dialect *dialect, bool strict)
 {
-    if (text_equal(from->declared, to->declared) && text_equal(from->charset_name, to->charset_name))
+    if (text_equal(from->declared, to->declared) && text_equal(from->charset_name, to->charset_name) &&
+        (!to->labels || dialect->strict || text_equal(from->collation, to->collation)))
         return true;
     if (from->kind != to->kind)
         return false;
@@ -67,14 +72,15 @@ static bool keeps_type(const struct native *from, const struct native *to, const
     case NATIVE_FLOAT:
         return text_equal(from->declared, "float") && text_equal(to->declared, "double");
     case NATIVE_DATETIME:
-    case NATIVE_TIMESTAMP:
         return from->scale <= to->scale;
+    case NATIVE_TIMESTAMP: /* MySQL converts it by way of local time, which has one hour twice a year */
+        return dialect->mariadb ? from->scale <= to->scale : from->scale == to->scale;
     case NATIVE_TEXT:
     case NATIVE_BINARY:
         return keeps_strings(from, to, dialect);
     case NATIVE_ENUM:
     case NATIVE_SET:
-        return keeps_labels(from, to);
+        return keeps_labels(from, to, dialect);
     default:
         return native_alike(from, to);
     }

@@ -39,6 +39,8 @@ static const char *read_literal(struct lexer *lexer, const struct native *native
     lexer_advance(lexer);
     if (native->kind == NATIVE_BIT)
         return in_bits ? arena_format(arena, "b'%s'", value.data) : NULL;
+    if (native->labels && !lexer->dialect.strict && native_labels_may_clash(native))
+        return NULL;
     /* MariaDB keeps a TEXT's default as an expression, which it does not convert. */
     return dialect_charset_holds(native->logged == MY_BLOB ? "" : native->charset_name, value) &&
                    (native->logged != MY_BLOB || !native->charset || native->keeps_ascii)
@@ -60,7 +62,9 @@ struct constant literal_read(struct lexer lexer, const struct catalog_column *co
     bool is_null = lexer_accept(&lexer, "null");
     const char *text = is_null ? NULL : read_literal(&lexer, &native, arena);
     bool known = (is_null ? column->nullable : text != NULL) && ends_default(&lexer);
-    return (struct constant){known, known ? text : NULL};
+    /* Outside strict mode MySQL lets a TEXT or BLOB have the default '', and ignores it. */
+    bool ignored = native.logged == MY_BLOB && column->nullable && !lexer.dialect.mariadb;
+    return (struct constant){known, known && !ignored ? text : NULL};
 }
 
 struct constant literal_implicit(const struct catalog_column *column, struct arena *arena)

@@ -1,6 +1,7 @@
 #include "source/mysql/log_event.h"
 
 #include "base/utf8.h"
+#include "source/mysql/charset.h"
 #include "source/mysql/inflate.h"
 
 #define REAL_AS_FLOAT 0x1
@@ -118,12 +119,33 @@ static bool is_utf8(unsigned collation)
            (collation >= 192 && collation <= 247) || collation >= 255;
 }
 
+static bool is_latin1(unsigned collation)
+{
+    return collation == 5 || collation == 8 || collation == 15 || collation == 31 ||
+           (collation >= 47 && collation <= 49) || collation == 94;
+}
+
 static bool is_ascii(struct bytes text)
 {
     uint8_t seen = 0;
     for (size_t i = 0; i < text.size; i++)
         seen |= text.data[i];
     return seen < 0x80;
+}
+
+/* Returns whether the text is now in UTF-8. The server's own client speaks latin1 wherever no locale is set. */
+static bool convert_text(const struct variables *variables, struct log_query *query)
+{
+    if (is_ascii(query->text))
+        return true;
+    if (is_utf8(variables->client_collation) && is_utf8(variables->connection_collation))
+        return utf8_valid_prefix(query->text) == query->text.size;
+    const struct charset *latin1 = charset_named("latin1");
+    if (!latin1 || !is_latin1(variables->client_collation) || !is_latin1(variables->connection_collation) ||
+        charset_convert(latin1, query->text, &query->converted) < query->text.size)
+        return false;
+    query->text = buffer_bytes(&query->converted);
+    return true;
 }
 
 bool log_query_read(struct log_event *event, struct dialect server, struct log_query *query, struct error *err)
@@ -145,13 +167,10 @@ bool log_query_read(struct log_event *event, struct dialect server, struct log_q
     if (event->type == LOG_COMPRESSED_QUERY)
         query->text = buffer_bytes(&query->inflated);
 
+    query->foreign = !convert_text(&variables, query) || utf8_valid_prefix(bytes_of_text(space)) < space_size;
     statement_parse(query->text, space, dialect_of(server, &variables), &query->statement);
     if (variables.alter_phase & STARTS_OR_UNDOES_ALTER)
         query->statement.kind = STATEMENT_HARMLESS;
-    query->foreign =
-        !is_ascii(query->text) && (!is_utf8(variables.client_collation) || !is_utf8(variables.connection_collation) ||
-                                   utf8_valid_prefix(query->text) < query->text.size);
-    query->foreign |= utf8_valid_prefix(bytes_of_text(space)) < space_size;
     uint8_t spaces = cursor_u8(&variables.spaces);
     query->every_space = spaces == TOO_MANY_SPACES || server.mariadb;
     while (query->statement.kind == STATEMENT_WRITE && !query->every_space && spaces--)
@@ -163,6 +182,7 @@ void log_query_free(struct log_query *query)
 {
     statement_free(&query->statement);
     buffer_free(&query->inflated);
+    buffer_free(&query->converted);
 }
 
 char *log_xa_name(struct cursor *in)

@@ -104,7 +104,7 @@ struct log_query {
     bool failed;           /* halfway */
     bool may_be_temporary; /* the session has such tables, and one may hide a real one */
     bool every_space;      /* the event does not list the databases that it wrote to */
-    struct buffer inflated;
+    struct buffer inflated, converted;
 };
 
 /* The caller frees the query in any case. */

@@ -1,5 +1,8 @@
 #include "source/mysql/native.h"
 
+#include <ctype.h>
+
+#include "base/map.h"
 #include "source/mysql/lexer.h"
 
 #define UNSIGNED_LONG_DIGITS 20
@@ -136,4 +139,26 @@ bool native_alike(const struct native *a, const struct native *b)
         if (a->labels[i].data && b->labels[i].data && !bytes_equal(a->labels[i], b->labels[i]))
             return false;
     return true;
+}
+
+bool native_labels_may_clash(const struct native *native)
+{
+    struct map seen = {0};
+    struct buffer folded = {0};
+    bool clash = false;
+    for (uint32_t i = 0; !clash && i < native->label_count; i++) {
+        struct bytes label = native->labels[i];
+        clash = !label.data;
+        folded.size = 0;
+        for (size_t k = 0; !clash && k < label.size; k++) {
+            clash = label.data[k] < ' ' || label.data[k] > '~';
+            buffer_u8(&folded, (uint8_t)tolower(label.data[k]));
+        }
+        buffer_u8(&folded, 0);
+        clash |= map_get(&seen, buffer_bytes(&folded)) != NULL;
+        map_put(&seen, buffer_bytes(&folded), &native->labels[i]);
+    }
+    buffer_free(&folded);
+    map_free(&seen);
+    return clash;
 }

@@ -46,5 +46,8 @@ struct native {
 
 /* The result points into the column's texts, and into `arena`. */
 struct native native_of(const struct catalog_column *column, struct arena *arena);
+/* Whether two labels may be equal in its collation. Only a strict server refuses that; others store the first for both.
+ */
+bool native_labels_may_clash(const struct native *native);
 /* Whether both hold the same values, and the log spells those alike. */
 bool native_alike(const struct native *a, const struct native *b);

@@ -64,7 +64,7 @@ bool my_stream_open(const struct source_config *config, const char *from, const 
     bool ok = (log_position_parse(from, &position) ||
                error_set(err, ERROR_LOG_LOST, "the stored position in the binary log cannot be read")) &&
               server_connect(config, cancel, &opened->my, err) && server_read(&opened->my, &opened->server, err) &&
-
+              charset_load(&opened->my, "latin1", err) && /* for statements */
               server_log_end(&opened->my, &opened->server, &opened->end, err);
     bool adopted = ok && resume_adopt(&opened->server, &position);
     ok = ok && resume_log(config, opened, &position, err) && await_start(opened, err);

@@ -128,6 +128,21 @@ bool copy_resume(struct run *run, struct table *table, struct error *err)
     return ddl_follow_rules(run, table, err);
 }
 
+void copy_watch(struct run *run, struct table *table)
+{
+    const struct schema *schema = table->record->schema;
+    const struct shape *shape = table->member ? member_shape(table->member) : NULL;
+    for (uint32_t i = 0; i < schema->field_count; i++) {
+        const struct slot *slot = shape_find_source(shape, schema->fields[i].id);
+        if (!slot || !text_equal(slot->source.name, schema->fields[i].name))
+            return;
+    }
+    member_set_current(table->member, shape, false);
+    table_end_copy(run, table, false);
+    table->record_changed = true;
+    follow(run, table, table->watch_from, PHASE_WATCHING);
+}
+
 static bool take_prepared(struct run *run, struct table *table, struct message *message, struct error *err)
 {
     const struct schema *fresh = message->schema;

@@ -9,6 +9,8 @@ bool copy_begin(struct run *run, struct table *table, struct error *err);
 bool copy_begin_in_stride(struct run *run, struct table *table, const char *position, struct error *err);
 /* Carries on from the record, copying or streaming, as far as the target agrees with it. ERROR_STALE otherwise. */
 bool copy_resume(struct run *run, struct table *table, struct error *err);
+/* Watches an idle table from `watch_from`, if its shape is that of its stored schema. */
+void copy_watch(struct run *run, struct table *table);
 /* Takes the next step, with what a worker or the stream has sent. */
 bool copy_advance(struct run *run, struct table *table, struct message *message, struct error *err);
 /* The next commit publishes the replayed copy. */

@@ -9,7 +9,7 @@
 #include "model/cast.h"
 #include "model/print.h"
 
-/* Those before `op` are the key, so that a row that is met again, as in a resumed copy, stands once. */
+/* Those before `column` are the key, so that a row that is met again, as in a resumed copy, stands once. */
 enum {
     TABLE,
     KEY,
@@ -30,7 +30,7 @@ static const struct schema *rejects_schema(const struct task *task)
     for (uint32_t i = 0; i < FIELD_COUNT; i++)
         schema->fields[i] =
             (struct field){.id = i + 1, .name = names[i], .type = {i == TIME ? TYPE_TIMESTAMPTZ : TYPE_STRING}};
-    for (; schema->key_count < OP; schema->key_count++)
+    for (; schema->key_count < COLUMN; schema->key_count++)
         schema->key[schema->key_count] = schema->key_count;
     free(name);
     return schema;

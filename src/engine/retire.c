@@ -23,7 +23,7 @@ static bool retire_connection(const struct task *task, const struct connection *
               source_end_blame(&end, err);
     if (ok && task->connection_count > 1)
         buffer_printf(told, "%sfor %s, ", told->size ? "; " : "", connection->label);
-    if (ok)
+    if (sentence)
         buffer_puts(told, sentence);
     free(sentence);
     source_end_close(&end);

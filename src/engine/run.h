@@ -43,9 +43,10 @@ struct table {
     const struct schema *followed;
     char *wait_for; /* a position that the stream must pass before the table is published */
     bool rows_changed, record_changed;
-    bool may_resume; /* as the record describes it; only until the first survey */
-    bool may_retry;  /* although it is blocked */
-    bool block_told; /* in this run's log */
+    bool may_resume;  /* as the record describes it; only until the first survey */
+    char *watch_from; /* likewise: where its stored schema holds, if it may have to be watched; or NULL */
+    bool may_retry;   /* although it is blocked */
+    bool block_told;  /* in this run's log */
     bool excluded;
     bool expecting;           /* the stream owes word of a change that the catalog shows */
     json_t *unsettled_events; /* see ddl_settle_events; or NULL */
@@ -124,11 +125,13 @@ struct run {
     ARRAY(struct release) unreleased;
     bool begin_empty;        /* tables found by the first survey are not read */
     uint64_t surveyed_turns; /* the tenure's, at the last survey */
-    bool unsettled;          /* some table must wait for another checkpoint */
-    bool unlocated;          /* rows have been read that have no position to wait for yet */
-    char *awaited;           /* the position that the checkpoint is deferred to, or NULL */
-    unsigned deferrals;      /* how often in a row reaching it was not enough */
-    bool cut_put_off;        /* for such a position, which happens only once a checkpoint */
+    struct map newcomers;    /* by identity: new tables that the catalog had by the next position */
+    char *newcomers_by;
+    bool unsettled;     /* some table must wait for another checkpoint */
+    bool unlocated;     /* rows have been read that have no position to wait for yet */
+    char *awaited;      /* the position that the checkpoint is deferred to, or NULL */
+    unsigned deferrals; /* how often in a row reaching it was not enough */
+    bool cut_put_off;   /* for such a position, which happens only once a checkpoint */
     int64_t cut_due_ms, committed_ms;
     int64_t cut_asked_ms;     /* when a boundary was asked for that has not come, or 0 */
     int64_t stream_behind_us; /* as of the last boundary; -1 before the first */

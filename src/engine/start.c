@@ -33,9 +33,11 @@ static bool connect(struct run *run, struct error *err)
 
 static void forget_progress(struct run *run, const char *reason)
 {
-    for (size_t i = 0; i < run->tables.count; i++)
+    for (size_t i = 0; i < run->tables.count; i++) {
+        text_replace(&run->tables.items[i]->watch_from, NULL);
         if (run->tables.items[i]->may_resume)
             table_copy_again(run, run->tables.items[i], reason);
+    }
 }
 
 static bool open_stream(struct run *run, struct error *err)
@@ -108,7 +110,7 @@ static bool begin_copies(struct run *run, struct error *err)
 {
     return copier_create(run->task, &run->feed->end.config, run->snapshot, &run->feed->inbox, &run->tenure->copy_limits,
                          &run->copier, err) &&
-           requests_obey(run, err) && survey_tables(run, err);
+           requests_obey(run, err) && survey_tables(run, NULL, err);
 }
 
 static bool start_with_log(struct run *run, struct error *err)
@@ -163,6 +165,8 @@ void run_end(struct run *run)
     record_changes_clear(&run->changes);
     text_list_clear(&run->spent_parcels);
     text_list_clear(&run->spent_chunks);
+    map_free(&run->newcomers);
+    free(run->newcomers_by);
     free(run->awaited);
     free(run->snapshot);
     record_free(&run->record);

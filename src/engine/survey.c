@@ -8,11 +8,13 @@
 
 struct survey {
     struct run *run;
+    const char *position;
     schema_list found;
     const struct schema **current; /* by table number */
     ARRAY(const struct schema *) unknown;
     table_list awaited; /* tables of which the stream is to tell */
     bool follows_edit;  /* new tables are there by the user's choice, whatever the policy */
+    bool has_newcomers; /* that wait for a position which is yet to be taken */
     bool postponed;     /* some new table waits for a later survey */
 };
 
@@ -206,6 +208,9 @@ static bool survey_known(struct survey *survey, struct table *table, struct erro
     }
     if (table->departure)
         return true;
+    if (table->watch_from && !table->may_resume)
+        copy_watch(survey->run, table);
+    text_replace(&table->watch_from, NULL);
     if (now)
         return survey_table(survey, table, now, err);
     return survey_missing(survey, table, err) || table_absorb(survey->run, table, err);
@@ -251,11 +256,47 @@ static bool admit_table(struct survey *survey, const struct schema *now, struct 
     return survey_table(survey, table, now, err);
 }
 
+static bool any_streams(const struct run *run)
+{
+    return run->in_phase[PHASE_LIVE] || run->in_phase[PHASE_WATCHING];
+}
+
+/*
+ * Where a table is known by its name alone, a new one may be a followed one, renamed, even while another has the old
+ * name. So it waits until the stream is past the moment when it was first seen.
+ */
+static void hold_back_newcomers(struct survey *survey)
+{
+    struct run *run = survey->run;
+    if (run->source->lasting_field_ids || !any_streams(run) || !survey->unknown.count)
+        return;
+    bool passed = !run->newcomers_by || (survey->position && run->source->covers(survey->position, run->newcomers_by));
+    struct map waiting = {0};
+    size_t kept = 0;
+    for (size_t i = 0; i < survey->unknown.count; i++) {
+        const struct schema *now = survey->unknown.items[i];
+        const struct table *table = table_find(run, now->space, now->name);
+        if ((table && table->record->state == TABLE_IGNORED) ||
+            (passed && map_get(&run->newcomers, MAP_KEY(now->table))))
+            survey->unknown.items[kept++] = now;
+        else
+            map_put(&waiting, MAP_KEY(now->table), run);
+    }
+    survey->unknown.count = kept;
+    survey->has_newcomers = passed && waiting.count;
+    run->unsettled = run->unsettled || waiting.count;
+    map_free(passed ? &run->newcomers : &waiting);
+    if (passed)
+        run->newcomers = waiting;
+}
+
 /* A new name may be that of a missing table, renamed. Until the stream has told, it waits. */
 static bool admit_new_tables(struct survey *survey, struct error *err)
 {
     struct run *run = survey->run;
     run->unsettled = survey->postponed && survey->unknown.count;
+    if (!survey->postponed)
+        hold_back_newcomers(survey);
     for (size_t i = 0; !survey->postponed && i < survey->unknown.count; i++)
         if (!admit_table(survey, survey->unknown.items[i], err))
             return false;
@@ -270,7 +311,7 @@ static bool ask_for_word(const struct survey *survey, struct error *err)
 {
     struct run *run = survey->run;
     char *position;
-    if (!survey->awaited.count)
+    if (!survey->awaited.count && !survey->has_newcomers)
         return true;
     if (!ASK_SOURCE(run, locate, &position, err))
         return false;
@@ -281,14 +322,17 @@ static bool ask_for_word(const struct survey *survey, struct error *err)
         reader_expect(run->reader, table->tag, table->followed, survey->current[table->record->number], position);
         table->expecting = true;
     }
+    if (survey->has_newcomers)
+        text_replace(&run->newcomers_by, position);
     reader_cut(run->reader, position);
     free(position);
     return true;
 }
 
-bool survey_tables(struct run *run, struct error *err)
+bool survey_tables(struct run *run, const char *position, struct error *err)
 {
-    struct survey survey = {run, .follows_edit = !text_equal(run->connection->selection, task_selection(run->task))};
+    struct survey survey = {run, position,
+                            .follows_edit = !text_equal(run->connection->selection, task_selection(run->task))};
     size_t known = run->tables.count;
     survey.current = memory_zeroed(known, sizeof(struct schema *));
     run_leave(run);

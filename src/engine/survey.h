@@ -7,5 +7,5 @@
 
 #include "engine/run.h"
 
-/* Also starts the copy of every table that needs one. */
-bool survey_tables(struct run *run, struct error *err);
+/* Also starts the copy of every table that needs one. `position` is the boundary's, or NULL at the start. */
+bool survey_tables(struct run *run, const char *position, struct error *err);

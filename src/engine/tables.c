@@ -82,6 +82,8 @@ void tables_load(struct run *run)
         struct table *table = track(run, record);
         table->may_resume = record->state == TABLE_STREAMING || record->copy.resumable;
         table->may_retry = true;
+        if (!run->source->lasting_field_ids && (record->state == TABLE_STREAMING || record->state == TABLE_STALE))
+            table->watch_from = text_copy(record->copy.id ? record->copy.after : run->connection->position);
         if (record->placement.name)
             table->member = destinations_join(&run->tenure->destinations, record->connection, &record->placement,
                                               record->copy.shape, table_standing(record));
@@ -209,6 +211,7 @@ void tables_free(struct run *run)
         if (table->member && table->record->state == TABLE_STREAMING)
             member_set_current(table->member, NULL, table->member->published != NULL);
         arena_free(&table->rules_arena);
+        free(table->watch_from);
         free(table->name);
         free(table);
     }

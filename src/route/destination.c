@@ -231,6 +231,7 @@ struct table_plan destination_plan(struct destination *destination)
                                .adopts = lead->adopted,
                                .shard_id = shape_system_id(lead, SYSTEM_SHARD),
                                .appends = appends,
+                               .omits_before = lead->write == WRITE_APPEND,
                                .order_id = appends ? shape_system_id(lead, SYSTEM_SEQUENCE) : 0};
 }
 

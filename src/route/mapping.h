@@ -22,8 +22,8 @@ struct mapping_input {
 struct mapping;
 
 struct mapping *mapping_create(const struct mapping_input *input);
-void mapping_destroy(struct mapping *mapping); /* takes NULL */
-const struct mapping_input *mapping_input(const struct mapping *mapping);
+void mapping_destroy(struct mapping *self); /* takes NULL */
+const struct mapping_input *mapping_input(const struct mapping *self);
 
 /* A row of the input with a value that its column cannot hold. */
 struct reject {
@@ -38,22 +38,21 @@ struct mapped {
     struct batch *cast, *made;
 };
 
-void mapping_apply(const struct mapping *mapping, const struct batch *batch, unsigned operations,
-                   struct mapped *mapped);
+void mapping_apply(const struct mapping *self, const struct batch *batch, unsigned operations, struct mapped *mapped);
 void mapped_free(struct mapped *mapped);
 
 /*
  * One row of the target's fields with these ids, for `fill`. `values`, of one source row, may be NULL for NULLs. The
  * result is NULL if one of them is unknown or bad. System fields are those of `op` at `time_us`.
  */
-struct batch *mapping_constants(const struct mapping *mapping, const struct batch *values, enum op op, int64_t time_us,
+struct batch *mapping_constants(const struct mapping *self, const struct batch *values, enum op op, int64_t time_us,
                                 const uint32_t *ids, uint32_t count);
 
 /*
  * The way back: appends these rows of `from` to `batch`, whose fields are the source's. Fields that `from` lacks, and
  * with `keys_only` those outside the key, are NULL.
  */
-void mapping_restore(const struct mapping *mapping, const struct batch *from, const uint32_t *rows, uint32_t count,
+void mapping_restore(const struct mapping *self, const struct batch *from, const uint32_t *rows, uint32_t count,
                      bool keys_only, struct batch *batch);
 
 const char *op_name(enum op op);

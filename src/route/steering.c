@@ -45,13 +45,17 @@ static bool steer_old(const struct steering *self, uint32_t row, enum op op)
 {
     unsigned flaw = flaw_of(self, row);
     bool moves = op == OP_BEFORE && (flaw & FLAW_IN_KEY || !keeps_key(self->batch, row));
-    if (self->write == WRITE_APPEND)
-        return !moves;
+    bool stands_alone = op == OP_DELETE || flaw_of(self, row + 1);
+    if (self->write == WRITE_APPEND) {
+        if (moves && !flaw && !stands_alone)
+            emit(self, row, op, op);
+        return !flaw;
+    }
     if (self->write == WRITE_CHANGELOG) {
         if (flaw)
             self->flaws[row] |= FLAW_REJECTED;
         else
-            emit(self, row, op, op);
+            emit(self, row, stands_alone ? OP_DELETE : op, op);
         return !flaw;
     }
     if (flaw & FLAW_IN_KEY) /* such a row was never stored */
@@ -63,7 +67,7 @@ static bool steer_old(const struct steering *self, uint32_t row, enum op op)
         emit(self, row, OP_UPDATE, OP_DELETE);
         return false;
     }
-    if (op == OP_DELETE || (moves && flaw_of(self, row + 1)))
+    if (op == OP_DELETE || (moves && stands_alone))
         emit(self, row, OP_DELETE, op);
     else if (moves || !self->keyed)
         emit(self, row, OP_BEFORE, op);

@@ -134,7 +134,8 @@ struct source_driver {
     const struct option *options; /* beyond those that every source has */
     bool leaves_nothing;          /* in the source, which keeps its log by rules of its own */
     bool space_is_database;       /* its tables have no schemas between them and their database */
-    bool lasting_field_ids;       /* any two descriptions of one table give a column the same id */
+    bool lasting_field_ids; /* any two descriptions give a table one identity, and a column one id, whatever their names
+                             */
 
     /* ---- Without a connection ---- */
 

@@ -60,6 +60,7 @@ struct table_plan {
     uint32_t shard_id;
     /* Every written row is added, whatever its op. The key serves only absent cells and `replace`. */
     bool appends;
+    bool omits_before; /* with `appends`: OP_BEFORE rows are not added, and only give the old key */
     uint32_t order_id; /* with `appends`: a long field that is highest in the latest row of a key; or 0 */
 };
 

@@ -222,6 +222,23 @@ def test_a_dropped_table_keeps_every_change_up_to_then(source, task, copied):
     assert copied.rows("t") == before
 
 
+def feed(table):
+    """One of the triggers of pt-online-schema-change."""
+    return (
+        f"create trigger pt_{table} after insert on {table} for each row replace into _{table}_new (id) values (new.id)"
+    )
+
+
+def test_a_table_that_is_only_named_like_a_shadow_is_read(source, lake, copied):
+    ids = lake.field_ids(copied.name("t"))
+    source.run("""
+        create table _t_new like t; insert into _t_new select * from t where id = 1;
+        rename table t to _t_old, _t_new to t; drop table _t_old
+    """)
+    copied.assert_syncs()
+    assert lake.field_ids(copied.name("t")) == ids
+
+
 @pytest.mark.parametrize(("shadow", "old"), [("_t_gho", "_t_del"), ("_t_new", "_t_old")], ids=["gh-ost", "pt-osc"])
 def test_an_online_schema_change_swaps_a_shadow_table_in(source, lake, copied, shadow, old):
     source.run(f"create table {shadow} like t; alter table {shadow} drop a; drop table {shadow}")  # an abandoned run
@@ -229,6 +246,7 @@ def test_an_online_schema_change_swaps_a_shadow_table_in(source, lake, copied, s
     source.run(f"""
         {f"create table {shadow} like t" if shadow == "_t_gho" else created};
         alter table {shadow} add m int default 5 after id, change a wide bigint;
+        {feed("t") if shadow == "_t_new" else "do 0"};
         insert into {shadow} (id, wide, b, d, e, s) select * from t
     """)
     copied.assert_follows("t")
@@ -248,11 +266,12 @@ def test_an_online_schema_change_of_a_parent_and_of_a_child(source, mirror):
     """)
     mirror.task.once()
     source.run(f"""
-        create table _p_new like p; alter table _p_new add m int first; insert into _p_new (id) select * from p;
+        create table _p_new like p; alter table _p_new add m int first; {feed("p")};
+        insert into _p_new (id) select * from p;
         rename table p to _p_old, _p_new to p; alter table c drop foreign key k, add constraint _k {key};
         drop table _p_old; delete from p where id = 1;
         create table _c_new (id int primary key, up int, constraint __k {key}) charset utf8mb4;
-        alter table _c_new add m int first; insert into _c_new (id, up) select * from c;
+        alter table _c_new add m int first; {feed("c")}; insert into _c_new (id, up) select * from c;
         rename table c to _c_old, _c_new to c; drop table _c_old; delete from p where id = 2
     """)
     mirror.assert_follows()

@@ -147,7 +147,8 @@ static bool is_harmless(const struct clause *clause, const struct followed *tabl
     case CLAUSE_ENGINE:
         return strcasecmp(clause->subject, table->state.table->engine) == 0;
     default:
-        return clause->kind == CLAUSE_OPTION || clause->kind == CLAUSE_CHARSET || clause->kind == CLAUSE_COLLATION;
+        return clause->kind == CLAUSE_FEED || clause->kind == CLAUSE_OPTION || clause->kind == CLAUSE_CHARSET ||
+               clause->kind == CLAUSE_COLLATION;
     }
 }
 

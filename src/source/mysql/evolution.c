@@ -110,9 +110,11 @@ static bool has_same_rows(const struct evolving *self, const struct catalog_tabl
 
 static void take_place(struct evolving *self, struct catalog_table *shadow)
 {
-    if (!has_same_rows(self, shadow))
+    if (!shadow->is_fed)
+        affect(self, ROWS_REWRITTEN, "a table that no trigger kept equal to it has taken its place");
+    else if (!has_same_rows(self, shadow))
         affect(self, ROWS_REWRITTEN, "an online schema change may have converted its values, or left out rows");
-    shadow->is_shadow = false;
+    shadow->is_shadow = shadow->is_fed = false;
     self->table = shadow;
 }
 
@@ -177,8 +179,10 @@ static void create(struct evolving *self, const struct clause *clause)
     if (self->end || !(is_shadow || is_a_parent(self, clause->table)) || (clause->other.name && model != self->table))
         return;
     struct catalog_table *table = my_catalog_put(
-        catalog, &(struct catalog_table){clause->table, model ? model->engine : "InnoDB", model ? model->collation : "",
-                                         model && model->versioned, .is_shadow = is_shadow});
+        catalog, &(struct catalog_table){
+                     clause->table, model ? model->engine : "InnoDB", model ? model->collation : "",
+                     model && model->versioned, .is_shadow = is_shadow,
+                     .is_fed = is_work_name(self, clause->table, "_gho")}); /* gh-ost reads the log instead */
     for (size_t i = 0; model && i < model->columns.count; i++)
         ARENA_PUSH(&catalog->arena, table->columns, model->columns.items[i]);
     for (size_t i = 0; model && i < model->indexes.count; i++)
@@ -225,6 +229,12 @@ static void carry_out(struct evolving *self)
     const struct clause *clauses = self->statement->clauses.items;
     if (clauses->kind == CLAUSE_CREATE_TABLE) {
         create(self, clauses);
+        return;
+    }
+    if (clauses->kind == CLAUSE_FEED) {
+        struct catalog_table *table = my_catalog_find(catalog, clauses->table);
+        if (table)
+            table->is_fed = table->is_shadow;
         return;
     }
     for (size_t i = catalog->tables.count; i-- > 0;)

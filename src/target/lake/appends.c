@@ -252,11 +252,13 @@ bool append_changes(struct target_writer *writer, const struct batch *changes, s
 {
     struct history history = {writer, changes};
     uint32_t *rows = memory_resize(NULL, changes->rows, sizeof *rows);
+    uint32_t count = 0;
     for (uint32_t row = 0; row < changes->rows; row++)
-        rows[row] = row;
+        if (!writer->table->omits_before || changes->ops[row] != OP_BEFORE)
+            rows[count++] = row;
     bool ok = (!has_absent_cells(changes) || trace_history(&history, err)) &&
-              write_whole_rows(output, changes, rows, changes->rows,
-                               (struct origins){find_traced, &history, history.stored}, writer->orphans, err);
+              write_whole_rows(output, changes, rows, count, (struct origins){find_traced, &history, history.stored},
+                               writer->orphans, err);
     free(rows);
     history_free(&history);
     return ok;

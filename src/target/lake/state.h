@@ -36,7 +36,7 @@ struct target_table {
     struct target *lake;
     const struct partition_spec *spec;
     uint32_t shard_id, order_id; /* the caller's */
-    bool appends;
+    bool appends, omits_before;
 
     pthread_mutex_t layout_lock; /* held to change `layout`, and by stages to retain it */
     const struct layout *layout;

@@ -106,6 +106,7 @@ bool lake_attach(struct target *lake, const struct table_plan *plan, struct targ
                                    .shard_id = plan->shard_id,
                                    .order_id = plan->order_id,
                                    .appends = plan->appends,
+                                   .omits_before = plan->omits_before,
                                    .layout_lock = PTHREAD_MUTEX_INITIALIZER,
                                    .altered = true,
                                    .files.storage = lake->storage};

@@ -14,6 +14,7 @@ static void print_clause(struct buffer *out, const struct clause *clause)
         [CLAUSE_DROP_DATABASE] = "erase",
         [CLAUSE_RENAME_TABLE] = "rename",
         [CLAUSE_TRUNCATE] = "truncate",
+        [CLAUSE_FEED] = "feed",
         [CLAUSE_ADD_COLUMN] = "+column",
         [CLAUSE_DROP_COLUMN] = "-column",
         [CLAUSE_CHANGE_COLUMN] = "change",
@@ -108,6 +109,10 @@ static void test_statements_give_their_clauses(void **state)
         {"set statement a = (select 1 for update), b = 'for' for truncate t", "truncate d.t"},
         {"repair table t, u", "move d.t; move d.u"},
         {"CREATE DEFINER=`root`@`%` TRIGGER x after insert on t for each row delete from u", ""},
+        {"CREATE DEFINER=`root`@`%` TRIGGER `pt_osc_d_t_ins` AFTER INSERT ON `d`.`t` FOR EACH ROW BEGIN DECLARE "
+         "CONTINUE "
+         "HANDLER FOR 1146 begin end; REPLACE INTO `d`.`_t_new` (`id`) VALUES (NEW.`id`);END",
+         "feed d._t_new"},
         {"analyze table t", ""},
         {"grant select on t to x", ""},
         {"delete t from t join `o`.u", "write d o"},

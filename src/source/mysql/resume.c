@@ -32,7 +32,7 @@ static bool request_by_file(struct source_stream *stream, uint32_t id, const cha
     struct my *my = &stream->my;
     struct buffer request = {0};
     buffer_le32(&request, (uint32_t)offset);
-    buffer_append(&request, &(uint16_t){my->mariadb && stream->server.omits_defaults ? WITH_ANNOTATIONS : 0}, 2);
+    buffer_append(&request, &(uint16_t){my->mariadb ? WITH_ANNOTATIONS : 0}, 2);
     buffer_le32(&request, id);
     buffer_puts(&request, file);
     bool ok = my_send(my, COMMAND_DUMP, buffer_bytes(&request), err);

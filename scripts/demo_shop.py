@@ -9,7 +9,8 @@ import time
 
 from harness.calve import Calve, Process, Task
 from harness.checkout import BUILD, ROOT
-from harness.postgres_server import PASSWORD, PostgresServer
+from harness.postgres_server import PostgresServer
+from harness.server import PASSWORD
 
 FOLDER = BUILD / "demo"
 TABLES = ["customers", "products", "orders"]

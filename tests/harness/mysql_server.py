@@ -14,8 +14,7 @@ import pymysql
 from pymysql.constants import CLIENT
 
 from harness.checkout import BUILD, Missing
-from harness.server import PASSWORD, Server, run_program
-from harness.server import make_certificate as make_certificate
+from harness.server import PASSWORD, Server, make_certificate, run_program
 from harness.values import Row
 from harness.wait import wait_until
 

@@ -10,9 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from harness.checkout import BUILD, Missing
-from harness.server import PASSWORD as PASSWORD
-from harness.server import Server, make_certificate, run_program
-from harness.server import free_port as free_port
+from harness.server import PASSWORD, Server, make_certificate, run_program
 
 DEBIAN_MAJOR = 15
 

@@ -9,7 +9,7 @@ import pytest
 
 from harness.checkout import ROOT
 from harness.compare import assert_all_equal
-from harness.postgres_server import PASSWORD
+from harness.server import PASSWORD
 from harness.wait import wait_until
 
 COMMANDS = ["sync", "check", "status", "show", "resync", "compact", "retire"]

@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.mysql_server import MySqlServer, make_certificate
-from harness.postgres_server import PASSWORD
+from harness.mysql_server import MySqlServer
+from harness.server import PASSWORD, make_certificate
 
 pytestmark = pytest.mark.mysql(slow="gtid")
 

@@ -7,7 +7,7 @@ import pytest
 
 from harness.calve import Task
 from harness.checkout import ROOT
-from harness.postgres_server import PASSWORD, free_port
+from harness.server import PASSWORD, free_port
 from postgres_support import assert_synced, copies, failures, published
 
 pytestmark = pytest.mark.every_major

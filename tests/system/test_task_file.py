@@ -11,8 +11,8 @@ from harness.calve import Task
 from harness.checkout import ROOT
 from harness.compare import assert_all_equal, assert_equal
 from harness.postgres import PostgresDatabase
-from harness.postgres_server import PASSWORD
 from harness.readers import PYICEBERG
+from harness.server import PASSWORD
 from harness.wait import eventually
 
 

@@ -465,8 +465,8 @@ void decoder_free(struct decoder *decoder)
 struct batch *decoder_take(struct decoder *decoder)
 {
     struct batch *batch = decoder->batch;
-    /* Only a table that has just filled a batch gets its next one at that size. */
-    decoder->expected_rows = batch && decoder_is_full(decoder) ? batch->rows + 1 : 0;
+    /* Busy tables that share the stream fill no batch, and would grow each one from nothing. */
+    decoder->expected_rows = batch ? MIN(batch->rows + batch->rows / 4, BATCH_ROWS) + 1 : 0;
     decoder->batch = NULL;
     decoder->size = 0;
     return batch;

@@ -90,7 +90,7 @@ static inline void wire_answer(enum step_kind kind, const struct step *step, con
     struct definition catalog = {0};
     struct definition next = {0};
     struct verdict verdict = {0};
-    if (now && !definition_open(&catalog, now, &err))
+    if ((kind != STEP_ROOT && !table) || (now && !definition_open(&catalog, now, &err)))
         abort();
     if (kind == STEP_ROOT) {
         step->relation->root = root;

@@ -39,7 +39,7 @@ struct mapped {
 };
 
 void mapping_apply(const struct mapping *self, const struct batch *batch, unsigned operations, struct mapped *out);
-void mapped_free(struct mapped *out);
+void mapped_free(struct mapped *mapped);
 
 /*
  * One row of the target's fields with these ids, for `fill`. `values`, of one source row, may be NULL for NULLs. The

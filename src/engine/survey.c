@@ -181,8 +181,13 @@ static bool survey_table(struct survey *survey, struct table *table, const struc
         deselect(run, table);
         return true;
     }
-    if (table->phase == PHASE_IDLE && !table->may_resume && now != table->record->schema)
+    if (table->phase == PHASE_IDLE && !table->may_resume && now != table->record->schema) {
+        /* What blocked it may have gone with its old definition. */
+        const char *reason;
+        table->may_retry = table->may_retry || now->problem ||
+                           run->source->compare(table->record->schema, now, &reason) > SCHEMA_REFRESHED;
         table_set_schema(table, now);
+    }
     if (now->problem)
         return take_problem(run, table, now, err);
     table->excluded = false;

@@ -32,6 +32,16 @@ void memory_tune(void)
     mallopt(M_TRIM_THRESHOLD, 4 * LARGE_BLOCK);
 }
 
+void memory_share_one_heap(void)
+{
+    mallopt(M_ARENA_MAX, 1);
+}
+
+void memory_give_back(void)
+{
+    malloc_trim(0);
+}
+
 void *memory_alloc(size_t size)
 {
     return must(malloc(size ? size : 1));

@@ -19,6 +19,9 @@
 
 /* Call first. Batches come and go all the time; left to itself, malloc gives their memory back after each. */
 void memory_tune(void);
+/* For a process that mostly idles, before it starts threads. memory_give_back can empty only the first thread's heap. */
+void memory_share_one_heap(void);
+void memory_give_back(void);
 
 /* The caller frees every result with free(). */
 void *memory_alloc(size_t size) __attribute__((returns_nonnull));

@@ -82,6 +82,7 @@ bool server_describe(struct error *err)
 
 bool server_run(const struct server_config *config, struct error *err)
 {
+    memory_share_one_heap();
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);

@@ -22,11 +22,12 @@ int64_t now_ms(void)
 
 json_t *time_json(int64_t at_ms)
 {
-    char text[32];
+    char text[64];
     struct tm parts;
     time_t seconds = at_ms / 1000;
-    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
-    return json_sprintf("%s.%03dZ", text, (int)(at_ms % 1000));
+    size_t size = strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&seconds, &parts));
+    snprintf(text + size, sizeof text - size, ".%03dZ", (int)(at_ms % 1000));
+    return json_string_nocheck(text);
 }
 
 /* ---- Statements ---- */
@@ -76,7 +77,7 @@ static json_t *read_row(sqlite3_stmt *statement)
     for (int i = 0; i < sqlite3_column_count(statement); i++) {
         const char *name = sqlite3_column_name(statement, i);
         size_t size = strcspn(name, ":");
-        json_object_setn_new(row, name, size, column_value(statement, i, name + size));
+        json_object_setn_new_nocheck(row, name, size, column_value(statement, i, name + size));
     }
     return row;
 }

@@ -1,6 +1,5 @@
 #include "server/supervisor.h"
 
-#include <malloc.h>
 #include <poll.h>
 
 #include "base/clock.h"
@@ -235,7 +234,7 @@ void *supervise(void *server)
         }
         scope_end(&scope);
         if (clock_steady_ms() >= trim_ms) {
-            malloc_trim(0);
+            memory_give_back();
             trim_ms = clock_steady_ms() + TRIM_EVERY_MS;
         }
     }

@@ -1,14 +1,12 @@
 import { Center, Loader } from "@mantine/core";
 import { modals } from "@mantine/modals";
-import { lazy, Suspense, useEffect, useState } from "react";
+import { useEffect, useState } from "react";
 
 import { api, setCsrf } from "../api/client";
 import { t } from "../i18n";
 import { Failure } from "../ui/Loaded";
 import { Entrance } from "./Entrance";
-
-const loadWorkspaces = import("./Workspaces");
-const Workspaces = lazy(() => loadWorkspaces);
+import Workspaces from "./Workspaces";
 
 /** Nothing of one user's is for the next: dialogs close with the session, and another user gets a new page. */
 function useIsNextUser(user: number | undefined) {
@@ -41,5 +39,5 @@ export function App() {
     );
   const { me } = session.data;
   setCsrf(me?.csrf ?? "");
-  return <Suspense fallback={waiting}>{me ? <Workspaces me={me} /> : <Entrance />}</Suspense>;
+  return me ? <Workspaces me={me} /> : <Entrance />;
 }

@@ -43,6 +43,7 @@ struct call {
     int64_t user, credential;
     const char *user_name, *csrf; /* the last only with a cookie */
     enum access access;
+    json_t *usable; /* by id, whether the user may use a connection or lake; the scope's */
 
     int64_t workspace, id, number; /* from the path */
     json_t *body, *query;

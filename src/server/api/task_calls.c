@@ -27,13 +27,24 @@ bool tasks_take(struct call *call, json_t **task)
     return true;
 }
 
+/* The tasks of a page share a few connections and lakes, so each is judged once for a call. */
+static bool may_use(struct call *call, const char *id)
+{
+    if (!call->usable)
+        call->usable = scope_keep(call->scope, json_object());
+    if (!json_object_get(call->usable, id)) {
+        const json_t *row = store_row(call->scope, "SELECT body AS 'body:json' FROM objects WHERE id = ?", "s", id);
+        bool is_open = object_is_open_to(call->scope, call->workspace, json_object_get(row, "body"), call->user);
+        json_object_set_new(call->usable, id, json_boolean(is_open));
+    }
+    return json_flag_at(call->usable, id);
+}
+
 bool tasks_are_open(struct call *call, int64_t id)
 {
-    const json_t *used = store_rows(
-        call->scope, "SELECT body AS 'body:json' FROM uses JOIN objects ON id = object WHERE task = ?", "I", id);
+    const json_t *used = store_rows(call->scope, "SELECT CAST(object AS TEXT) AS id FROM uses WHERE task = ?", "I", id);
     for (size_t i = 0; i < json_array_size(used); i++)
-        if (!object_is_open_to(call->scope, call->workspace, json_object_get(json_array_get(used, i), "body"),
-                               call->user))
+        if (!may_use(call, json_text_at(json_array_get(used, i), "id")))
             return false;
     return true;
 }

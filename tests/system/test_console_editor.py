@@ -40,6 +40,14 @@ def choose(page, label, option):
     page.get_by_role("option", name=option, exact=True).click()
 
 
+def save(page, task):
+    """The definition that results."""
+    version = task.get()["version"] + 1
+    button(page, "Save").click()
+    expect(page.get_by_text(f"Saved as version {version}")).to_be_visible()
+    return task.get()["definition"]
+
+
 def started(page, root):
     """The task whose page the editor has led to."""
     expect(page).to_have_url(re.compile(r"/tasks/\d+$"))
@@ -241,6 +249,64 @@ def test_a_draft_changes_only_what_was_meant(root, visit, source):
     button(page, "Save").click()
     expect(page.get_by_text("Saved as version 4")).to_be_visible()
     assert task.get()["definition"] == saved
+
+
+@pytest.mark.slow
+def test_a_column_that_a_later_rule_makes_is_dropped_or_renamed_after_that(root, visit, source):
+    source.execute(
+        """create table t (id int primary key, j text); insert into t values (1, '{"email": "a", "n": 2}')"""
+    )
+    named = {"match": "public.t", "into": "shop.t"}
+    parsed = {"match": "*.*", "steps": [{"parse_json": {"column": "j", "fields": ["email", "n"]}}]}
+    task = root.add_task(source.url, definition={"tables": [named, parsed]})
+    page = visit.log_in(f"tasks/{task.id}/edit/target")
+    drawer = page.get_by_role("dialog")
+    button(page, "Edit the table shop.t").click()
+    field(drawer, "Sync the column email").uncheck()
+    button(drawer, "Apply to the draft").click()
+    expect(drawer).to_be_hidden()
+    button(page, "Edit the table shop.t").click()
+    expect(field(drawer, "Sync the column email")).not_to_be_checked()
+    expect(field(drawer, "Table in the lake")).to_have_value("shop.t")
+    field(drawer, "Name of the column n").fill("number")
+    field(drawer, "Type of the column n").fill("long")
+    button(drawer, "Apply to the draft").click()
+    last = {"match": "public.t", "steps": [{"drop": ["email"]}, {"rename": {"n": "number"}}]}
+    assert save(page, task)["tables"] == [named | {"types": {"number": "long"}}, parsed, last]
+    wait_for_rows(task.run(), "shop.t", Rows(["id", "number"], [(1, 2)]))
+
+
+def create_tables(source, *names):
+    for name in names:
+        source.execute(f"create schema if not exists {name.partition('.')[0]}")
+        source.execute(f"create table {name} (id int primary key, note text)")
+
+
+def previewed(root, task):
+    """Each source table's own columns in the lake."""
+    tables = root.post("previews", task=task.id)["tables"]
+    return {table["name"]: [column["name"] for column in table["columns"] if column["source"]] for table in tables}
+
+
+@pytest.mark.slow
+def test_a_column_that_a_logical_table_drops_is_dropped_from_later_shards(root, visit, source):
+    create_tables(source, "a1.one", "b1.two", "b1.kept", "c1.three", "d1.three")
+    targets = {"a*.one": "all.{table}", "b*.*": "all.{table}", "c*.three": "all.three", "d*.three": "all.three"}
+    rules = [{"match": match, "merge_into": target} for match, target in targets.items()]
+    task = root.add_task(source.url, definition={"tables": rules})
+    page = visit.log_in(f"tasks/{task.id}/edit/target")
+    drawer = page.get_by_role("dialog")
+    for name in ("one", "two", "three"):
+        button(page, f"Edit the table all.{name}").click()
+        field(drawer, "Sync the column note").uncheck()
+        button(drawer, "Apply to the draft").click()
+        expect(drawer).to_be_hidden()
+    expect(page.get_by_role("cell", name="Mirror, edited")).to_have_count(3)
+    save(page, task)
+    create_tables(source, "a2.one", "b2.two", "c2.three", "d2.three")
+    columns = previewed(root, task)
+    assert columns.pop("b1.kept") == ["id", "note"]
+    assert list(columns.values()) == [["id"]] * 8
 
 
 @pytest.mark.slow

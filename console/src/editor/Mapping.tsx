@@ -14,8 +14,9 @@ import { useEditing } from "./draft";
 import { WRITE_MODES } from "./fields";
 import { LongTable, type LongColumn } from "./LongTable";
 import { KEY_COLUMN, Named, PreviewStatus } from "./Matches";
+import { findOwnRule } from "./ownRule";
 import { trialOf, usePreview, type PreviewTable } from "./queries";
-import { ownRuleFinder, rulesOf } from "./rules";
+import { rulesOf } from "./rules";
 import { TableDrawer, type Mapped } from "./TableDrawer";
 
 const ACTIONS: Record<PreviewTable["action"], [label: string, color: string]> = {
@@ -32,7 +33,7 @@ const ACTIONS: Record<PreviewTable["action"], [label: string, color: string]> = 
 
 /** The shards of a logical table share a row, as long as the same happens to them. */
 function rowsOf(tables: PreviewTable[]) {
-  const rows = new Map<unknown, PreviewTable & { shards: PreviewTable[] }>();
+  const rows = new Map<unknown, Mapped>();
   for (const table of tables) {
     const key = table.merged ? `${table.action} ${table.target}` : table;
     if (!rows.has(key)) rows.set(key, { ...table, shards: [] });
@@ -50,14 +51,7 @@ export function Mapping() {
   const [opened, setOpened] = useUrlParameter("table");
   const search = useDeferredValue(typed).trim().toLowerCase();
 
-  const rules = draft.definition.tables;
-  const rows = useMemo(() => {
-    const find = ownRuleFinder(rulesOf({ tables: rules }));
-    return rowsOf(preview.tables ?? []).map((row): Mapped => {
-      const patterns = [...new Set(row.shards.map(({ pattern }) => pattern))];
-      return { ...row, patterns, ruleIndex: find(patterns, row.merged ? row.target : null) };
-    });
-  }, [preview.tables, rules]);
+  const rows = useMemo(() => rowsOf(preview.tables ?? []), [preview.tables]);
   const counts = new Map<Mapped["action"], number>();
   for (const row of rows) counts.set(row.action, (counts.get(row.action) ?? 0) + 1);
   const filter = counts.has(action as Mapped["action"]) ? action : "";
@@ -68,8 +62,10 @@ export function Mapping() {
   );
 
   const isEditable = (row: Mapped) => row.action !== "remove";
-  const isCustom = ({ ruleIndex }: Mapped) =>
-    Object.keys(rulesOf(draft.definition)[ruleIndex] ?? {}).some((key) => key !== "match" && key !== "merge_into");
+  const ownRuleOf = (row: Mapped) => findOwnRule(rulesOf(draft.definition), preview.tables ?? [], row);
+  const isCustom = (row: Mapped) =>
+    Object.keys(ownRuleOf(row).rule).some((key) => key !== "match" && key !== "merge_into");
+  const edited = rows.find(({ name }) => name === opened);
   const columns: LongColumn<Mapped>[] = [
     {
       title: t("Comes from"),
@@ -177,7 +173,11 @@ export function Mapping() {
       <PreviewStatus preview={preview}>
         {rows.length > 0 && t("{{count, number}} tables", { count: rows.length })}
       </PreviewStatus>
-      <TableDrawer table={rows.find(({ name }) => name === opened)} onClose={() => setOpened(null)} />
+      <TableDrawer
+        table={edited}
+        own={edited && preview.isCurrent ? ownRuleOf(edited) : undefined}
+        onClose={() => setOpened(null)}
+      />
     </Section>
   );
 }

@@ -11,33 +11,34 @@ import { Columns } from "./Columns";
 import { useEditing, useOpenedDefinition, type Tree } from "./draft";
 import classes from "./editor.module.css";
 import { Fields, useOption, WRITE_MODES } from "./fields";
+import { withOwnRule, type OwnRule } from "./ownRule";
 import { trialOf, usePreview, type PreviewTable } from "./queries";
-import { GENERATED, rulesOf, shapeOf, withRule, withShape } from "./rules";
+import { GENERATED, rulesOf, shapeOf, withShape } from "./rules";
 import { withLeftOut } from "./selection";
 import { isSame, orNothing, textOf, withKey } from "./tree";
 
 export interface Mapped extends PreviewTable {
   shards: PreviewTable[];
-  patterns: string[];
-  /** Of its own rule, or -1. */
-  ruleIndex: number;
 }
 
-function TableForm({ table, onClose }: { table: Mapped; onClose: () => void }) {
+interface Props {
+  table: Mapped;
+  own: OwnRule;
+  onClose: () => void;
+}
+
+function TableForm({ table, own, onClose }: Props) {
   const editing = useEditing();
   const [definition, replaceDefinition] = useOpenedDefinition();
   const rules = rulesOf(definition);
-  const [{ index, original }] = useState(() => ({
-    index: table.ruleIndex,
-    original: rules[table.ruleIndex] ?? { match: table.merged ? table.patterns : table.pattern },
-  }));
+  const original = own.rule;
   const [rule, setRule] = useState<Tree>(original);
   const [shape, setShape] = useState(() => shapeOf(original));
   const edited = withShape(rule, shape);
   const isChanged = !isSame(edited, withShape(original, shapeOf(original)));
 
-  const definitionWith = (own: Tree) => withKey(definition, "tables", withRule(rules, index, own));
-  const trialWith = (own: Tree) => ({ ...trialOf(editing, definitionWith(own)), table: table.name, limit: 1 });
+  const definitionWith = (next: Tree) => withKey(definition, "tables", withOwnRule(rules, own, next));
+  const trialWith = (next: Tree) => ({ ...trialOf(editing, definitionWith(next)), table: table.name, limit: 1 });
   const plain = usePreview(trialWith(withShape(original, GENERATED)));
   const verdict = usePreview(trialWith(edited));
   const [generated, result] = [plain.tables?.[0], verdict.tables?.[0]];
@@ -58,6 +59,13 @@ function TableForm({ table, onClose }: { table: Mapped; onClose: () => void }) {
           ? t("Merged from {{count, number}} shards", { count: table.shards.length })
           : t("From the source's {{name}}", { name: table.name })}
       </Text>
+      {own.others > 0 && (
+        <Alert color="orange" icon={<TriangleAlert size={18} />}>
+          {t("Its pattern also matches {{count, number}} other tables. What you change here applies to them too.", {
+            count: own.others,
+          })}
+        </Alert>
+      )}
       <Fields>
         <TextInput
           label={t("Table in the lake")}
@@ -121,7 +129,7 @@ function TableForm({ table, onClose }: { table: Mapped; onClose: () => void }) {
         )}
         <Group gap="xs">
           {!table.merged && (
-            <Button variant="default" onClick={() => finish(withLeftOut(definition, table.patterns))}>
+            <Button variant="default" onClick={() => finish(withLeftOut(definition, [table.pattern]))}>
               {t("Leave this table out")}
             </Button>
           )}
@@ -142,7 +150,14 @@ function TableForm({ table, onClose }: { table: Mapped; onClose: () => void }) {
   );
 }
 
-export function TableDrawer({ table, onClose }: { table: Mapped | undefined; onClose: () => void }) {
+/** Waits for the table's own rule, and keeps it as it was then. */
+function OpenedTable({ own, ...props }: Omit<Props, "own"> & Partial<Props>) {
+  const [opened, setOpened] = useState(own);
+  if (own && !opened) setOpened(own);
+  return opened ? <TableForm {...props} own={opened} /> : <Placeholder />;
+}
+
+export function TableDrawer({ table, own, onClose }: Partial<Props> & Pick<Props, "onClose">) {
   return (
     <Drawer
       opened={!!table}
@@ -151,7 +166,7 @@ export function TableDrawer({ table, onClose }: { table: Mapped | undefined; onC
       closeOnClickOutside={false}
       title={table?.target ?? table?.name}
     >
-      {table && <TableForm key={table.name} table={table} onClose={onClose} />}
+      {table && <OpenedTable key={table.name} table={table} own={own} onClose={onClose} />}
     </Drawer>
   );
 }

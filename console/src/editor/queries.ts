@@ -56,6 +56,8 @@ export function usePreview(trial: Schemas["Trial"] | null) {
     tables: query.data?.tables,
     problem: (query.error ?? asError(query.data?.problem)) as unknown,
     isBusy: !isSettled || query.isFetching,
+    /** The tables are not those of an earlier trial. */
+    isCurrent: isSettled && !query.isPlaceholderData,
     refetch: () => void query.refetch(),
   };
 }

@@ -7,6 +7,9 @@ export const ALL_TABLES = "*.*";
 export const rulesOf = (definition: Tree) => (Array.isArray(definition.tables) ? (definition.tables as Tree[]) : []);
 export const matchOf = (rule: unknown) => listOf(valueAt(rule, "match"));
 export const isLogical = (rule: unknown) => valueAt(rule, "merge_into") !== undefined;
+const keyOf = (patterns: string[]) => JSON.stringify([...new Set(patterns)].sort());
+export const hasMatch = (rule: unknown, patterns: string[]) => keyOf(matchOf(rule)) === keyOf(patterns);
+export const combinedMatch = (rules: Tree[]) => [...new Set(rules.flatMap(matchOf))];
 export const isForAll = (rule: unknown) => isSame(matchOf(rule), [ALL_TABLES]);
 
 /** A rule that says nothing is left out. With the index -1 it is a new last one. */
@@ -26,14 +29,6 @@ export function withShared(rules: Tree[], key: string, value: unknown) {
   const all = found >= 0 || (isForAll(rules[0]) && !isLogical(rules[0])) ? rules : [{ match: ALL_TABLES }, ...rules];
   const index = Math.max(found, 0);
   return withRule(all, index, withValue(all[index], [key], value) as Tree);
-}
-
-/** Finds the rule that is a target table's own: its logical table, or one that names just its source tables. */
-export function ownRuleFinder(rules: Tree[]) {
-  const byMatch = new Map(rules.map((rule, index) => [JSON.stringify(matchOf(rule)), index]));
-  const byTarget = new Map(rules.map((rule, index) => [valueAt(rule, "merge_into"), index]));
-  return (patterns: string[], mergedInto: string | null) =>
-    byTarget.get(mergedInto) ?? byMatch.get(JSON.stringify(patterns)) ?? -1;
 }
 
 /** What the drawer edits of a table's own rule. Columns go by the names that they have before `rename`. */

@@ -250,9 +250,13 @@ export const zh = {
   "Replace it with the copy": "用全量同步的结果替换",
   Basics: "基本信息",
   Runtime: "运行设置",
+  "Its pattern also matches {{count, number}} other tables. What you change here applies to them too.":
+    "它的匹配模式还匹配另外 {{count, number}} 张表，此处的修改同样作用于这些表。",
 };
 
 export const singular = {
+  "Its pattern also matches {{count, number}} other tables. What you change here applies to them too.":
+    "Its pattern also matches 1 other table. What you change here applies to that too.",
   "{{count, number}} shards": "1 shard",
   "This edit changes the form of {{count, number}} tables that are synced. Publishing it replaces their rows with new copies.":
     "This edit changes the form of a table that is synced. Publishing it replaces its rows with a new copy.",

@@ -310,6 +310,37 @@ def test_a_column_that_a_logical_table_drops_is_dropped_from_later_shards(root, 
 
 
 @pytest.mark.slow
+def test_logical_tables_stay_selected_and_keep_their_steps(root, visit, source):
+    create_tables(source, "a1.one", "b1.two", "c1.one", "public.other", "public.private")
+    rules = [{"match": "a*.one", "merge_into": "all.one"}, {"match": "a*.one", "steps": [{"drop": ["note"]}]}]
+    rules[0]["steps"] = [{"assign": {"n": "1"}}]
+    task = root.add_task(source.url, definition={"source": {"include": ["a*.one"]}, "tables": rules})
+    page = visit.log_in(f"tasks/{task.id}/edit/source")
+    first, second = (page.get_by_role("group", name=f"Logical table {number}") for number in (1, 2))
+    others = page.get_by_role("switch", name="Also sync other tables")
+    others.check()
+    page.get_by_text("All tables", exact=True).click()
+    page.get_by_text("Pick tables").click()
+    field(page, "public.other").click()
+    button(page, "Add a logical table").click()
+    field(second, "Table in the lake").fill("all.two")
+    field(second, "Pattern of its shards").press_sequentially("b*.two")
+    for pattern in ("public.other", "", "[ac]*.one"):
+        field(first, "Pattern of its shards").fill(pattern)
+    assert save(page, task)["source"] == {"include": ["[ac]*.one", "b*.two", "public.other"]}
+    shards = {"a1.one": ["id", "n"], "c1.one": ["id", "n"]}
+    assert previewed(root, task) == shards | {"b1.two": ["id", "note"], "public.other": ["id", "note"]}
+
+    others.uncheck()
+    button(second, "Remove").click()
+    button(first, "Remove").click()
+    go_to(page, "Basics")
+    page.get_by_role("radio", name="Whole database").click()
+    assert "merge_into" not in str(save(page, task))
+    assert previewed(root, task) == shards
+
+
+@pytest.mark.slow
 @pytest.mark.mysql("mysql8.4", without="gtid")
 def test_shards_with_the_same_ids_are_merged_into_a_logical_table(root, visit, source, server):
     with type(source)(server) as west:

@@ -1,6 +1,6 @@
 import { ActionIcon, Button, Group, Stack, Switch, TextInput } from "@mantine/core";
 import { Plus, Trash2 } from "lucide-react";
-import { useState } from "react";
+import { useRef, useState } from "react";
 
 import { errorAt } from "../api/client";
 import { t } from "../i18n";
@@ -9,14 +9,12 @@ import { useEditing, type Tree } from "./draft";
 import classes from "./editor.module.css";
 import { PatternsInput, useProblem } from "./fields";
 import { Matches } from "./Matches";
-import { isForAll, isLogical, matchOf, rulesOf, withRule } from "./rules";
-import { includedOf } from "./selection";
+import { isForAll, isLogical, matchOf, rulesOf, shardsOf, withRule } from "./rules";
+import { includedOf, withLogicalTables, withShards } from "./selection";
 import { TableChoice, useSelected } from "./TableChoice";
 import { isSame, orNothing, textOf, withKey } from "./tree";
 
 const BLANK = { match: [], merge_into: "" };
-
-const shardsOf = (rules: Tree[]) => [...new Set(rules.filter(isLogical).flatMap(matchOf))];
 
 export function LogicalTables() {
   const { draft, set, error } = useEditing();
@@ -30,29 +28,43 @@ export function LogicalTables() {
   const takesOnlyShards = !wantsOthers && isSame(includedOf(draft.definition), shardsOf(rules));
   const selected = useSelected(takesOnlyShards && places.length > 0);
 
-  function store(next: Tree[], onlyShards = takesOnlyShards || (places.length === 0 && !wantsOthers)) {
-    const definition = withKey(draft.definition, "tables", orNothing(next));
-    set(["definition"], onlyShards ? withKey(definition, "source.include", orNothing(shardsOf(next))) : definition);
-  }
+  const hasOwnList = !takesOnlyShards && (places.length > 0 || wantsOthers);
+  if (hasOwnList && !wantsOthers) setWantsOthers(true);
+  /** Each keystroke edits what was there before the first, since half a pattern may equal another rule's. */
+  const typing = useRef<{ index: number; from: Tree; made: Tree }>(undefined);
 
-  function change(index: number, rule: Tree) {
-    if (index >= 0) return store(rules.with(index, rule));
+  const store = (definition: Tree) => set(["definition"], definition);
+  const withRules = (next: Tree[] = []) => withKey(draft.definition, "tables", orNothing(next));
+  const storeOnlyShards = (next: Tree[]) => store(withKey(withRules(next), "source.include", shardsOf(next)));
+
+  function add(rule: Tree) {
     const isWhole = matchOf(rule).length > 0 && rule.merge_into !== "";
     setAdded(isWhole ? undefined : rule);
-    if (isWhole) store(rules.toSpliced(rules.findLastIndex((each) => isLogical(each) || isForAll(each)) + 1, 0, rule));
+    if (!isWhole) return;
+    const next = rules.toSpliced(rules.findLastIndex((each) => isLogical(each) || isForAll(each)) + 1, 0, rule);
+    if (hasOwnList) store(withLogicalTables(draft.definition, next));
+    else storeOnlyShards(next);
   }
 
-  /** Shards that may still be synced keep the rest of the rule, such as its masks. */
+  function changeShards(index: number, match: string[]) {
+    const last = typing.current;
+    const from = last?.index === index && isSame(last.made, draft.definition) ? last.from : draft.definition;
+    typing.current = { index, from, made: withShards(from, index, match) };
+    store(typing.current.made);
+  }
+
+  /** Its steps always stay, so that its masks hold wherever its shards are still synced. */
   function remove(index: number) {
-    const rest = takesOnlyShards ? {} : withKey(rules[index]!, "merge_into", undefined);
-    store(withRule(rules, index, rest) ?? []);
+    const rule = rules[index]!;
+    if (takesOnlyShards && places.length > 1)
+      storeOnlyShards(withRule(rules, index, withKey({ match: rule.match }, "steps", rule.steps))!);
+    else store(withRules(withRule(rules, index, withKey(rule, "merge_into", undefined))));
   }
 
   const rows = [
     ...places.map((index) => ({ index, rule: rules[index]! })),
     ...(unfinished ? [{ index: -1, rule: unfinished }] : []),
   ];
-  const hasOwnList = !takesOnlyShards && (places.length > 0 || wantsOthers);
   return (
     <>
       <Section
@@ -76,7 +88,11 @@ export function LogicalTables() {
               placeholder="shop.orders"
               classNames={{ input: classes.code }}
               value={textOf(rule.merge_into)}
-              onChange={({ target }) => change(index, { ...rule, merge_into: target.value })}
+              onChange={({ target }) => {
+                const named = { ...rule, merge_into: target.value };
+                if (index < 0) add(named);
+                else store(withRules(rules.with(index, named)));
+              }}
               error={errorAt(problem, `definition.tables[${index}].merge_into`) ?? errorAt(error, "kind")}
             />
             <PatternsInput
@@ -84,7 +100,7 @@ export function LogicalTables() {
               {...{ [row ? "aria-label" : "label"]: t("Pattern of its shards") }}
               placeholder="shop_*.orders_*"
               value={matchOf(rule)}
-              onChange={(match) => change(index, { ...rule, match })}
+              onChange={(match) => (index < 0 ? add({ ...rule, match }) : changeShards(index, match))}
               error={
                 errorAt(problem, `definition.tables[${index}].match`) ??
                 (takesOnlyShards &&
@@ -118,7 +134,7 @@ export function LogicalTables() {
             checked={hasOwnList}
             onChange={({ target }) => {
               setWantsOthers(target.checked);
-              if (!target.checked) store(rules, true);
+              if (!target.checked && places.length > 0) storeOnlyShards(rules);
             }}
           />
         </Group>

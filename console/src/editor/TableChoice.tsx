@@ -11,7 +11,7 @@ import { Fields, KeySelect, PatternsInput, useKey, useOption } from "./fields";
 import { Matches } from "./Matches";
 import { useEnds, useMatches } from "./queries";
 import { isLogical, rulesOf } from "./rules";
-import { includedOf, listingOf } from "./selection";
+import { listingOf, selectionOf, withOthers } from "./selection";
 import { KEY_FILTERS, TablePicker } from "./TablePicker";
 import { listOf, orNothing } from "./tree";
 
@@ -58,17 +58,17 @@ function Exceptions() {
 }
 
 export function TableChoice() {
-  const { draft } = useEditing();
+  const { draft, set } = useEditing();
   const include = useKey("source.include");
   const hasExceptions = [useKey("source.exclude"), useKey("source.keys")].some(({ value }) => value !== undefined);
   const [asked, setAsked] = useUrlParameter("select");
   /** So that a look at another mode loses nothing. */
-  const putAside = useRef<Record<string, unknown>>({ pick: [] });
+  const putAside = useRef<Record<string, string[] | undefined>>({ pick: [] });
 
   const needsAll = include.value !== undefined && asked !== "pattern";
   const all = useMatches(listingOf(draft.definition, useReadingKeys()));
   const known = useMemo(() => new Set(all.tables?.map(({ pattern }) => pattern)), [all.tables]);
-  const included = includedOf(draft.definition);
+  const { shards, others: included } = selectionOf(draft.definition);
   const looksPicked = included.length === 0 || included.some((pattern) => known.has(pattern));
   const mode =
     needsAll && (asked === "pick" || looksPicked)
@@ -79,9 +79,12 @@ export function TableChoice() {
   const isWaiting = needsAll && !all.tables && !all.problem;
   const selected = useSelected(mode !== "pick" && !isWaiting);
 
+  const select = (others: string[] | undefined) => set(["definition"], withOthers(draft.definition, others));
+  /** No pattern means all tables, unless logical tables give some. */
+  const asPatterns = (patterns: string[]) => (shards.length ? patterns : orNothing(patterns));
   function choose(next: string) {
-    putAside.current[mode] = include.value;
-    include.onChange(putAside.current[next] ?? (next === "pattern" ? orNothing(included) : undefined));
+    putAside.current[mode] = include.value === undefined ? undefined : included;
+    select(putAside.current[next] ?? (next === "pattern" ? asPatterns(included) : undefined));
     setAsked(next === "all" ? null : next);
   }
 
@@ -111,11 +114,11 @@ export function TableChoice() {
               description={t(
                 "One on each line: a name, a glob such as shop.order_*, or a regular expression between slashes.",
               )}
-              placeholder="*.*"
+              placeholder={shards.length ? undefined : "*.*"}
               value={included}
               onChange={(patterns) => {
                 setAsked("pattern");
-                include.onChange(orNothing(patterns));
+                select(asPatterns(patterns));
               }}
               error={include.error}
             />

@@ -11,7 +11,7 @@ import { useEditing } from "./draft";
 import { LongTable, type LongColumn } from "./LongTable";
 import { KEY_COLUMN, Named, PreviewStatus } from "./Matches";
 import type { Preview, PreviewTable } from "./queries";
-import { includedOf, withPicked } from "./selection";
+import { includedOf, selectionOf, withPicked } from "./selection";
 
 export const KEY_FILTERS: Record<string, string | undefined> = {
   any: t("With or without a key"),
@@ -41,7 +41,8 @@ export function TablePicker({ preview, known }: { preview: Preview; known: Set<s
       (!filter || (filter === "picked" ? picked.has(table.pattern) : table.key.length > 0 === (filter === "with"))),
   );
   const foundAndPicked = found.filter(({ pattern }) => picked.has(pattern)).length;
-  const others = preview.problem ? [] : [...picked].filter((pattern) => !known.has(pattern));
+  const isUnlisted = (pattern: string) => !preview.problem && !known.has(pattern);
+  const others = selectionOf(draft.definition).others.filter(isUnlisted);
 
   function tick(patterns: string[], isOn: boolean) {
     const next = new Set(picked);
@@ -96,7 +97,7 @@ export function TablePicker({ preview, known }: { preview: Preview; known: Set<s
         />
         <PreviewStatus preview={preview}>
           {t("{{picked, number}} of {{total, number}} picked, {{found, number}} listed", {
-            picked: picked.size - others.length,
+            picked: picked.size - [...picked].filter(isUnlisted).length,
             total: tables.length,
             found: found.length,
           })}

@@ -10,6 +10,7 @@ export const isLogical = (rule: unknown) => valueAt(rule, "merge_into") !== unde
 const keyOf = (patterns: string[]) => JSON.stringify([...new Set(patterns)].sort());
 export const hasMatch = (rule: unknown, patterns: string[]) => keyOf(matchOf(rule)) === keyOf(patterns);
 export const combinedMatch = (rules: Tree[]) => [...new Set(rules.flatMap(matchOf))];
+export const shardsOf = (rules: Tree[]) => combinedMatch(rules.filter(isLogical));
 export const isForAll = (rule: unknown) => isSame(matchOf(rule), [ALL_TABLES]);
 
 /** A rule that says nothing is left out. With the index -1 it is a new last one. */

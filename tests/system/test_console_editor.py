@@ -341,6 +341,32 @@ def test_logical_tables_stay_selected_and_keep_their_steps(root, visit, source):
 
 
 @pytest.mark.slow
+def test_an_unsaved_new_task_outlasts_those_that_links_start(root, visit, source):
+    template = root.post("templates", name="usual", task=root.add_task(source.url, description="theirs").id)
+    page = visit.log_in("tasks/new")
+
+    def follow_link():
+        page.get_by_role("link", name="Lakes").click()
+        visit.open(f"tasks/new?template={template['id']}")
+        expect(field(page, "Description")).to_have_value("theirs")
+
+    field(page, "Description").fill("mine")
+    follow_link()
+    follow_link()
+    button(page, "More actions for the draft").click()
+    page.get_by_role("menuitem", name="Discard the changes").click()
+    button(page.get_by_role("dialog"), "Discard the changes").click()
+    follow_link()
+    button(page, "Save").click()
+    expect(page.get_by_text("Saved as version 1")).to_be_visible()
+    follow_link()
+    field(page, "Description").fill("second")
+    for description in ("mine", "second", "mine"):
+        button(page, "Return to that one").click()
+        expect(field(page, "Description")).to_have_value(description)
+
+
+@pytest.mark.slow
 @pytest.mark.mysql("mysql8.4", without="gtid")
 def test_shards_with_the_same_ids_are_merged_into_a_logical_table(root, visit, source, server):
     with type(source)(server) as west:

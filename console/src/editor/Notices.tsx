@@ -74,7 +74,7 @@ export function Notices({ unsaved: { discard, returnToEarlier, forgetEarlier } }
           onClose={forgetEarlier}
         >
           <Group gap="sm">
-            {t("This is a new draft. You had another that was not saved.")}
+            {t("You have another draft that is not saved.")}
             <Button variant="default" size="compact-xs" onClick={returnToEarlier}>
               {t("Return to that one")}
             </Button>

@@ -8,10 +8,14 @@ import { isSame, secretNameOf, valueAt, withValue } from "./tree";
 
 interface Unsaved {
   /** Of a saved task, only the fields that were changed and the version that they were changed in. */
-  changes: Partial<Draft>;
-  /** A new task's draft that a link has put aside. */
-  earlier?: Partial<Draft>;
+  changes?: Partial<Draft>;
+  /** They are just what a link gave, so they are not worth putting aside. */
+  isAsLinked?: boolean;
+  /** New tasks' drafts that links have put aside, the latest first. */
+  earlier?: Partial<Draft>[];
 }
+
+const worthKeeping = ({ changes, isAsLinked }: Unsaved) => (changes && !isAsLinked ? [changes] : []);
 
 const inMemory = new Map<string, Unsaved>();
 
@@ -21,22 +25,20 @@ function withoutMaskSecrets(key: string, value: unknown) {
   return isPlain ? withValue(value, ["secret"], undefined) : value;
 }
 
-function textToStore({ changes, earlier }: Unsaved) {
-  const stored = {
-    changes: { ...changes, secrets: undefined },
-    earlier: earlier && { ...earlier, secrets: undefined },
-  };
+function textToStore({ changes, isAsLinked, earlier }: Unsaved) {
+  const bare = (draft: Partial<Draft>) => ({ ...draft, secrets: undefined });
+  const stored = { changes: changes && bare(changes), isAsLinked, earlier: earlier?.map(bare) };
   return JSON.stringify(stored, withoutMaskSecrets);
 }
 
 function recall(key: string) {
-  return inMemory.get(key) ?? (JSON.parse(sessionStorage.getItem(key) ?? "null") as Unsaved | null);
+  return inMemory.get(key) ?? (JSON.parse(sessionStorage.getItem(key) ?? "{}") as Unsaved);
 }
 
-function keep(key: string, unsaved: Unsaved | null) {
+function keep(key: string, unsaved: Unsaved) {
   sessionStorage.removeItem(key);
   inMemory.delete(key);
-  if (!unsaved) return;
+  if (!unsaved.changes && !unsaved.earlier?.length) return;
   inMemory.set(key, unsaved);
   try {
     sessionStorage.setItem(key, textToStore(unsaved));
@@ -73,15 +75,17 @@ export function draftOfTemplate({ content }: Schemas["Template"]): Draft {
 export function useUnsaved(id: number | undefined, base: Draft, isLinked: boolean) {
   const { me, workspace } = useSession();
   const key = `calve-draft/${me.id}/${workspace}/${id ?? "new"}`;
-  const [unsaved, setUnsaved] = useState(() => {
+  const [unsaved, setUnsaved] = useState((): Unsaved => {
     const found = recall(key);
-    return isLinked ? { changes: base, earlier: found?.changes } : found;
+    return isLinked
+      ? { changes: base, isAsLinked: true, earlier: [...worthKeeping(found), ...(found.earlier ?? [])] }
+      : found;
   });
   /** Rises when the draft is replaced, so that fields forget what was typed. */
   const [generation, setGeneration] = useState(0);
   useEffect(() => keep(key, unsaved), [key, unsaved]);
 
-  const isDirty = unsaved !== null;
+  const isDirty = unsaved.changes !== undefined;
   useEffect(() => {
     const ask = (event: Event) => isDirty && event.preventDefault();
     addEventListener("beforeunload", ask);
@@ -92,22 +96,23 @@ export function useUnsaved(id: number | undefined, base: Draft, isLinked: boolea
     (path: Path, value: unknown) =>
       setUnsaved((old) => {
         const field = path[0] as keyof Draft;
-        const next = withValue({ ...base, ...old?.changes }, path, value) as Draft;
-        const changes = { ...(id ? { version: base.version } : base), ...old?.changes, [field]: next[field] };
+        const next = withValue({ ...base, ...old.changes }, path, value) as Draft;
+        const changes = { ...(id ? { version: base.version } : base), ...old.changes, [field]: next[field] };
         if (id && field !== "version" && isSame(next[field], base[field])) delete changes[field];
-        return id && Object.keys(changes).length === 1 ? null : { ...old, changes };
+        return id && Object.keys(changes).length === 1 ? {} : { earlier: old.earlier, changes };
       }),
     [id, base],
   );
 
-  function replace(next: Unsaved | null) {
+  function replace(next: Unsaved) {
     keep(key, next);
     setUnsaved(next);
     setGeneration(generation + 1);
   }
 
-  const draft = useMemo(() => ({ ...base, ...unsaved?.changes }), [base, unsaved]);
-  const { earlier, changes = {} } = unsaved ?? {};
+  const draft = useMemo(() => ({ ...base, ...unsaved.changes }), [base, unsaved]);
+  const { earlier = [], changes = {} } = unsaved;
+  const [latest, ...older] = earlier;
   return {
     draft,
     /** What to send. The owner, the alerts and the plan have no version, so they go only if they were changed here. */
@@ -115,9 +120,9 @@ export function useUnsaved(id: number | undefined, base: Draft, isLinked: boolea
     set,
     isDirty,
     generation,
-    discard: () => replace(null),
-    returnToEarlier: earlier && (() => replace({ changes: earlier })),
-    forgetEarlier: () => setUnsaved({ changes }),
+    discard: () => replace({ earlier }),
+    returnToEarlier: latest && (() => replace({ changes: latest, earlier: [...older, ...worthKeeping(unsaved)] })),
+    forgetEarlier: () => setUnsaved({ ...unsaved, earlier: older }),
   };
 }
 

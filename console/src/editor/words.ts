@@ -83,7 +83,7 @@ export const zh = {
   "Take that version": "改用该版本",
   "The task was not saved": "任务未保存",
   "Forget the earlier draft": "丢弃之前的草稿",
-  "This is a new draft. You had another that was not saved.": "这是一份新草稿。你还有另一份未保存的草稿。",
+  "You have another draft that is not saved.": "你还有另一份未保存的草稿。",
   "Return to that one": "回到那份草稿",
   "Once an hour": "每小时",
   "Once a night": "每晚",

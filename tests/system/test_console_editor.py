@@ -365,6 +365,11 @@ def test_an_unsaved_new_task_outlasts_those_that_links_start(root, visit, source
         button(page, "Return to that one").click()
         expect(field(page, "Description")).to_have_value(description)
 
+    button(page, "Start from a template").click()
+    page.get_by_role("menuitem", name="usual").click()
+    button(page.get_by_role("dialog"), "Use this template").click()
+    expect(field(page, "Description")).to_have_value("theirs")
+
 
 @pytest.mark.slow
 @pytest.mark.mysql("mysql8.4", without="gtid")

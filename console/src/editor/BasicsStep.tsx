@@ -10,6 +10,7 @@ import { useEditing } from "./draft";
 import classes from "./editor.module.css";
 import { Choice, Fields, useProblem } from "./fields";
 import { useResolved, useTemplates } from "./queries";
+import { isSame, valueAt } from "./tree";
 import { draftOfTemplate } from "./unsaved";
 
 export const KINDS: Record<Schemas["TaskKind"], [string, string]> = {
@@ -19,19 +20,24 @@ export const KINDS: Record<Schemas["TaskKind"], [string, string]> = {
   single_topic: [t("Single topic"), t("The messages of one Kafka topic, as the rows of a table.")],
 };
 
+const isBlank = (value: unknown) => [undefined, "", [], {}].some((blank) => isSame(value, blank));
+
 function TemplateMenu() {
   const { draft, set } = useEditing();
   const templates = useTemplates().data?.items ?? [];
   function choose(template: Schemas["Template"]) {
+    const fields = Object.entries({ layout: undefined, ...draftOfTemplate(template) });
     function apply() {
-      set(["layout"], undefined);
-      for (const [field, value] of Object.entries(draftOfTemplate(template))) set([field], value);
+      for (const [field, value] of fields) set([field], value);
       notifyDone(t("The draft now follows the template {{name}}", { name: template.name }));
     }
-    if (Object.keys(draft.definition).length === 0) return apply();
+    if (fields.every(([field, value]) => isBlank(valueAt(draft, field)) || isSame(valueAt(draft, field), value)))
+      return apply();
     confirm({
       title: t("Start again from this template?"),
-      consequence: t("It replaces the draft's source, target, rules and alerts. The name and the owner stay."),
+      consequence: t(
+        "It replaces the draft's description, kind, source, target, rules, units and alerts. The name and the owner stay.",
+      ),
       action: t("Use this template"),
       onConfirm: apply,
     });

@@ -6,8 +6,8 @@ export const zh = {
   "The messages of one Kafka topic, as the rows of a table.": "把一个 Kafka Topic 的消息写成一张表。",
   "The draft now follows the template {{name}}": "已套用模板 {{name}}",
   "Start again from this template?": "从此模板重新开始？",
-  "It replaces the draft's source, target, rules and alerts. The name and the owner stay.":
-    "草稿的源端、目标端、规则和告警将被替换，名称和负责人保持不变。",
+  "It replaces the draft's description, kind, source, target, rules, units and alerts. The name and the owner stay.":
+    "草稿的描述、类型、源端、目标端、规则、资源单元和告警将被替换，名称和负责人保持不变。",
   "Use this template": "使用此模板",
   "Start from a template": "从模板创建",
   "The task runs with this person's access.": "任务以此人的权限运行。",

@@ -372,6 +372,43 @@ def test_an_unsaved_new_task_outlasts_those_that_links_start(root, visit, source
 
 
 @pytest.mark.slow
+def test_replacing_a_connection_says_what_follows(root, visit, source):
+    source.execute("create table t (id int primary key); insert into t values (1)")
+    task = root.add_task(source.url, definition={"source": {"include": ["public.t"]}}).run()
+    assert_arrives(source, task, "public.t")
+    moved = root.post("connections", name="moved", url=source.url)["id"]
+    page = visit.log_in(f"tasks/{task.id}/edit/source")
+    dialog = page.get_by_role("dialog")
+    choose(page, "Connection to read from", "moved")
+    expect(dialog).to_contain_text("The old connection is not retired")
+    visit.audit("editor-replace")
+    button(dialog, "Cancel").click()
+    expect(field(page, "Connection to read from")).to_have_value("shop")
+    choose(page, "Connection to read from", "moved")
+    button(dialog, "Replace the source").click()
+    assert save(page, task)["source"] == {"include": ["public.t"]}
+    assert task.do("publish")["sources"] == {"default": moved}
+    source.execute("insert into t values (2)")
+    assert_arrives(source, task, "public.t")
+    assert len(source.slots()) == 1 and not task.items("events", kind="retire")
+
+    with type(source)(source.server) as other:
+        task.save(sources={"default": root.post("connections", name="other", url=other.url)["id"]}, publish=True)
+        assert "another database" in task.wait_for("failed")["reason"]
+
+
+@pytest.mark.slow
+def test_another_driver_leaves_no_key_of_the_old_one(root, visit, source, topics):
+    topic = topics.create("clicks")
+    task = root.add_task(topic.url, definition={"source": {"format": "raw"}})
+    root.post("connections", name="database", url=source.url)
+    page = visit.log_in(f"tasks/{task.id}/edit/source")
+    choose(page, "Connection to read from", "database")
+    button(page.get_by_role("dialog"), "Replace the source").click()
+    assert "source" not in save(page, task)
+
+
+@pytest.mark.slow
 @pytest.mark.mysql("mysql8.4", without="gtid")
 def test_shards_with_the_same_ids_are_merged_into_a_logical_table(root, visit, source, server):
     with type(source)(server) as west:

@@ -1,9 +1,8 @@
 // What the palette offers, and what adding it does.
-import { withConnections } from "../editor/ConnectionChoice";
+import { useChooseConnections } from "../editor/ConnectionChoice";
 import { useEditing } from "../editor/draft";
 import { ALL_TABLES } from "../editor/rules";
-import { t } from "../i18n";
-import { confirm } from "../ui/feedback";
+import { useConnections } from "../endpoints/queries";
 import { type Place } from "./graph";
 import { useScene } from "./scene";
 import { useTrial } from "./trial";
@@ -14,7 +13,9 @@ export type Piece = { is: "connection" | "lake"; id: number } | { is: "step"; ki
 
 /** Without a place, a step goes after the chosen one, or else to the end of a lane. */
 export function useAddPiece() {
-  const { draft, task, set } = useEditing();
+  const { draft, set } = useEditing();
+  const connections = useConnections().data!.items;
+  const chooseConnections = useChooseConnections();
   const scene = useScene();
   const { allTables, table } = useTrial();
   const { graph, chosen } = scene;
@@ -23,17 +24,10 @@ export function useAddPiece() {
     scene.choose({ is: "source" });
     const used = Object.values(draft.sources ?? {});
     if (used.includes(id)) return;
-    const sources = withConnections([{ id, name: "", url: "" }], task?.sources);
-    if (!used.length) return set(["sources"], sources);
-    confirm({
-      title: t("Replace the source?"),
-      consequence: t("The choice of tables and the source's settings start anew. The steps and the target stay."),
-      action: t("Replace the source"),
-      onConfirm() {
-        set(["sources"], sources);
-        set(["definition", "source"], undefined);
-      },
-    });
+    chooseConnections(
+      connections.filter((connection) => connection.id === id),
+      used.length > 0,
+    );
   }
 
   function addLane() {

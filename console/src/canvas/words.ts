@@ -13,10 +13,6 @@ export const zh = {
   "Line the nodes up": "自动排列",
   "Enter opens a node, and the arrow keys move it. With Shift they reorder a step, and Delete removes it.":
     "Enter 打开节点，方向键移动节点，Shift 加方向键调整步骤顺序，Delete 删除步骤。",
-  "Replace the source?": "更换源端？",
-  "Replace the source": "更换源端",
-  "The choice of tables and the source's settings start anew. The steps and the target stay.":
-    "已选的表和源端设置将被重置，处理步骤和目标端保持不变。",
   "Settings of the node": "节点配置",
   "Name of the node": "节点名称",
   "Move it earlier": "前移",

@@ -9,12 +9,15 @@ import { useConnections, useMayUse } from "../endpoints/queries";
 import { t } from "../i18n";
 import { useSession } from "../shell/session";
 import { Empty } from "../ui/Empty";
+import { confirm } from "../ui/feedback";
 import { Findings } from "../ui/Findings";
 import { FormError } from "../ui/FormError";
+import { useDrivers } from "../ui/OptionField";
 import { Section } from "../ui/Page";
 import { useEditing } from "./draft";
 import { useProblem } from "./fields";
 import { useEnds, useWords } from "./queries";
+import { valueAt } from "./tree";
 
 type Connection = Schemas["Connection"];
 
@@ -31,6 +34,51 @@ export function withConnections(chosen: Connection[], saved: Schemas["Sources"] 
     sources.set(chosen.length === 1 ? SOLE_LABEL : isUsable ? plain : `connection_${id}`, id!);
   }
   return sources.size ? Object.fromEntries(sources) : undefined;
+}
+
+/** Sets the draft's connections, and first asks if that has consequences. `anew` resets the source's keys in any case. */
+export function useChooseConnections() {
+  const { draft, task, set } = useEditing();
+  const { driver } = useEnds(draft);
+  const drivers = useDrivers().data!.sources;
+
+  function fitsDriver(next: string) {
+    const keysOf = (some: typeof drivers) => some.flatMap(({ options }) => options.map(({ key }) => key));
+    const own = keysOf(drivers.filter(({ name }) => name === next));
+    const isForeign = (key: string) => !own.includes(key) && valueAt(draft.definition, ...key.split(".")) !== undefined;
+    return draft.definition.source === undefined || ((driver ?? next) === next && !keysOf(drivers).some(isForeign));
+  }
+
+  return (connections: Connection[], anew = false) => {
+    const sources = withConnections(connections, task?.sources);
+    const resets = anew || connections.some((connection) => !fitsDriver(connection.driver!));
+    const takesOver =
+      task?.has_run && Object.entries(sources ?? {}).some(([label, id]) => (task.sources[label] ?? id) !== id);
+    function onConfirm() {
+      set(["sources"], sources);
+      if (resets) set(["definition", "source"], undefined);
+    }
+    if (!resets && !takesOver) return onConfirm();
+    confirm({
+      title: t("Replace the source?"),
+      consequence: (
+        <Stack gap="xs">
+          {takesOver && (
+            <div>
+              {t(
+                "The task goes on from its position, so this must be the same database at a new address, or a replica that took over. The old connection is not retired, and may keep its log. Another database fails the task: for that, make a new task and delete this one.",
+              )}
+            </div>
+          )}
+          {resets && (
+            <div>{t("The choice of tables and the source's settings start anew. The steps and the target stay.")}</div>
+          )}
+        </Stack>
+      ),
+      action: t("Replace the source"),
+      onConfirm,
+    });
+  };
 }
 
 function Chosen({ connection, label }: { connection: Connection; label?: string }) {
@@ -55,7 +103,7 @@ function Chosen({ connection, label }: { connection: Connection; label?: string 
 }
 
 export function ConnectionChoice() {
-  const { draft, task, set } = useEditing();
+  const { draft } = useEditing();
   const { connections: chosen, driver } = useEnds(draft);
   const topicSources = useWords().data!.topic_sources;
   const mayUse = useMayUse();
@@ -69,7 +117,7 @@ export function ConnectionChoice() {
       ? topicSources.includes(connection.driver!)
       : !takesSeveral || !driver || connection.driver === driver;
   const offered = all.filter((connection) => chosen.includes(connection) || (mayUse(connection) && fits(connection)));
-  const choose = (connections: Connection[]) => set(["sources"], withConnections(connections, task?.sources));
+  const choose = useChooseConnections();
   const chooseIds = (ids: string[]) =>
     choose(ids.flatMap((id) => all.filter((connection) => String(connection.id) === id)));
   const labelOf = ({ id }: Connection) => Object.entries(draft.sources ?? {}).find(([, each]) => each === id)?.[0];

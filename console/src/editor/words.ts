@@ -252,6 +252,12 @@ export const zh = {
   Runtime: "运行设置",
   "Its pattern also matches {{count, number}} other tables. What you change here applies to them too.":
     "它的匹配模式还匹配另外 {{count, number}} 张表，此处的修改同样作用于这些表。",
+  "Replace the source?": "更换源端？",
+  "Replace the source": "更换源端",
+  "The choice of tables and the source's settings start anew. The steps and the target stay.":
+    "已选的表和源端设置将被重置，处理步骤和目标端保持不变。",
+  "The task goes on from its position, so this must be the same database at a new address, or a replica that took over. The old connection is not retired, and may keep its log. Another database fails the task: for that, make a new task and delete this one.":
+    "任务将从当前位点继续，因此新连接必须是更换了地址的同一数据库，或已接管的副本。旧连接上的资源不会被释放，可能继续保留日志。换成其他数据库会使任务失败，此时请新建任务并删除此任务。",
 };
 
 export const singular = {

@@ -23,14 +23,26 @@ static const char *literal(struct composition *self, const char *text)
     return expand_escape(text, &self->scope->arena);
 }
 
+/* Two secrets whose names read alike, such as those of eu-1 and eu_1, still get two variables. */
+static const char *variable_for(struct composition *self, const char *owner, const char *name)
+{
+    struct arena *arena = &self->scope->arena;
+    const char *secret = arena_format(arena, "%s.%s", owner, name);
+    char *stem = arena_text(arena, secret);
+    for (char *at = stem; *at; at++)
+        *at = (char)(isalnum((unsigned char)*at) ? toupper((unsigned char)*at) : '_');
+    const char *variable = stem;
+    for (unsigned n = 2;
+         json_text_at(self->variables, variable) && !text_equal(json_text_at(self->variables, variable), secret); n++)
+        variable = arena_format(arena, "%s_%u", stem, n);
+    json_object_set_new(self->variables, variable, json_string(secret));
+    return variable;
+}
+
 static const char *secret_text(struct composition *self, const char *owner, const char *name, const char *value)
 {
-    if (!self->hides_secrets)
-        return literal(self, value);
-    char *reference = arena_format(&self->scope->arena, "${%s_%s}", owner, name);
-    for (char *at = reference + 2; at[1]; at++)
-        *at = (char)(isalnum((unsigned char)*at) ? toupper((unsigned char)*at) : '_');
-    return reference;
+    return self->hides_secrets ? arena_format(&self->scope->arena, "${%s}", variable_for(self, owner, name))
+                               : literal(self, value);
 }
 
 static void put_settings(struct composition *self, const char *side, json_t *settings)
@@ -64,6 +76,7 @@ static bool check_users(struct composition *self, const json_t *object, const ch
 static void begin_file(struct composition *self, json_t *file)
 {
     self->launch.task = self->file = scope_keep(self->scope, file);
+    self->variables = scope_keep(self->scope, json_object());
 }
 
 /* With a label it is one of several, each of which has its password in its URL. */
@@ -81,6 +94,7 @@ static bool add_connection(struct composition *self, json_t *connection, const c
         http_escape(&escaped, password, "");
         url.password = secret_text(self, "password", label, buffer_text(&escaped));
         buffer_free(&escaped);
+        self->has_passwords_in_urls = true;
     }
     json_object_set_new(label ? section_of(source, "urls") : source, label ? label : "url",
                         json_string(url_join(arena, url)));
@@ -209,7 +223,9 @@ static bool fill_in_secrets(struct composition *self, const json_t *secrets, str
         if (!name || !json_text_at(secrets, name))
             return error_set(err, ERROR_USAGE, "a mask names the secret %s, which the task lacks. Give it in `secrets`",
                              name ? name : "");
-        if (!self->hides_secrets)
+        if (self->hides_secrets)
+            json_object_set_new(self->variables, name, json_string("a mask"));
+        else
             json_object_set_new(mask, "secret", json_string(literal(self, json_text_at(secrets, name))));
     }
     return true;

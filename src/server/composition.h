@@ -15,6 +15,8 @@ struct composition {
 
     struct launch launch; /* its `task` and `sees_credentials` */
     json_t *file;
+    json_t *variables; /* of hidden secrets, each with what it stands for */
+    bool has_passwords_in_urls;
     const char *field; /* of a failure */
     bool forbidden;    /* that was for want of permission */
 };

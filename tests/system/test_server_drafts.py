@@ -1,5 +1,7 @@
 """What the server tells about a task that is still being written."""
 
+import re
+
 import yaml
 
 from harness.server import PASSWORD
@@ -48,6 +50,23 @@ def test_a_draft_is_resolved_and_previewed_while_it_is_unfinished(root, source):
 
     keys = root.get("/task-words")["keys"]
     assert {"source.copy.rate", "source.format", "ddl.truncate"} <= set(keys) and "source.url" not in keys
+
+
+def test_each_secret_of_a_file_has_its_own_variable(root):
+    sources = {
+        label: root.post("connections", name=f"c{n}", url=f"postgres://u@127.0.0.1:1/d{n}", password="p@ss")["id"]
+        for n, label in enumerate(["eu-1", "eu_1", "eu_1_2", "East", "east"])
+    }
+    mask = {"mask": {"column": "c", "method": "hash", "secret": "${PASSWORD_EAST}"}}
+    draft = {
+        "sources": sources,
+        "lake": root.post("lakes", name="lake")["id"],
+        "definition": {"tables": [{"match": "t", "steps": [mask]}]},
+        "secrets": {"PASSWORD_EAST": "pepper"},
+    }
+    text = root.post("drafts", draft=draft)["yaml"]
+    assert len(set(re.findall(r"\$\{(\w+)}", text))) == 6
+    assert "percent-encode" in text and len(yaml.safe_load(text)["source"]["urls"]) == 5
 
 
 def test_a_small_draft_cannot_become_a_huge_job(root):

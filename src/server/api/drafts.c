@@ -136,7 +136,11 @@ bool draft_write_yaml(struct call *call, const json_t *content, const json_t *se
     if (json_array_size(json_object_get(care, "alerts")))
         json_object_set(composition.file, "alerts", json_object_get(care, "alerts"));
     char *yaml = yaml_from_json(scope_keep(call->scope, in_usual_order(call->arena, composition.file, "")));
-    json_object_set_new(reply, "yaml", json_string(yaml));
+    const char *note =
+        composition.has_passwords_in_urls
+            ? "# The passwords in source.urls are parts of URLs, so percent-encode them: p@ss is p%40ss.\n"
+            : "";
+    json_object_set_new(reply, "yaml", json_sprintf("%s%s", note, yaml));
     free(yaml);
     return true;
 }

@@ -151,10 +151,12 @@ def test_versions_keep_their_secrets_and_their_yaml_runs_as_it_is(api, root, sou
     calve.run("sync", "--once", "-f", "task.yaml", env={"SOURCE_PASSWORD": PASSWORD, "MASK_SECRET_1": SALT})
     assert rows_of(task, table) == [(1, digest), (2, digest)]
 
+    task.save(name="renamed")
     restored = task.do("versions/1/restore")
-    assert (restored["version"], restored["definition"], restored["secrets"]) == (3, plain, [])
+    assert restored["name"] == "renamed"
+    assert (restored["version"], restored["definition"], restored["secrets"]) == (4, plain, [])
     other_lake = root.post("lakes", name="other")["id"]
-    assert root.refusal("PUT", task.path, 409, version=3, lake=other_lake)["field"] == "lake"
+    assert root.refusal("PUT", task.path, 409, version=4, lake=other_lake)["field"] == "lake"
 
 
 def test_templates_and_default_policies_start_new_tasks(root, source):

@@ -95,7 +95,7 @@ function ReturnButton({ task, number }: { task: Task; number: number }) {
     confirm({
       title: t("Return to version {{version}}?", { version: number }),
       consequence: t(
-        "It is saved again as the latest version. All others stay, and nothing changes until you publish.",
+        "It is saved again as the latest version, under the task's present name. All others stay, and what runs does not change until you publish.",
       ),
       action: t("Return to this version"),
       onConfirm: () => restore.mutate({ params }),

@@ -301,8 +301,8 @@ export const zh = {
   "Copied to the clipboard": "已复制",
   "Return to this version": "回到此版本",
   "Return to version {{version}}?": "回到版本 {{version}}？",
-  "It is saved again as the latest version. All others stay, and nothing changes until you publish.":
-    "它将被另存为最新版本。其他版本都会保留，发布之前任务不受影响。",
+  "It is saved again as the latest version, under the task's present name. All others stay, and what runs does not change until you publish.":
+    "它将被另存为最新版本，任务名称保持不变。其他版本都会保留，发布之前任务的运行不受影响。",
 };
 
 export const singular = {

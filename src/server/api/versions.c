@@ -80,6 +80,7 @@ static bool restore_version(struct call *call)
     json_t *secrets;
     if (!tasks_take_own(call, &task) || !take_version(call, call->number, &task, &content, &secrets))
         return false;
+    json_object_del(content, "name"); /* which would apply at once, unpublished */
     json_object_set(content, "secrets", secrets);
     json_object_set(content, "version", json_object_get(task, "version"));
     return tasks_save(call, task, content);
@@ -106,6 +107,6 @@ const struct route version_routes[] = {
     {"GET", VERSIONS "/{number}/yaml", "getVersionYaml", ACCESS_VIEWER, get_yaml,
      "It as a file for `calve sync -f`, with variables for its secrets", NULL, "Yaml"},
     {"POST", VERSIONS "/{number}/restore", "restoreVersion", ACCESS_EDITOR, restore_version,
-     "Save it again, as the latest version", NULL, "Task"},
+     "Save it again, as the latest version. The task keeps its name", NULL, "Task"},
     {0},
 };

@@ -137,6 +137,7 @@ def test_an_owner_must_be_allowed_to_use_the_connections(root, source):
     assert ann.refusal("PUT", path, 403, **connection | {"users": [first]})["field"] == "users"
     root.call("PUT", path, connection | {"users": [first]})
     assert root.refusal("PUT", path, 409, **connection)["field"] == "revision"
+    assert [user.items("connections")[0]["may_use"] for user in (root, ann, bob)] == [True, True, False]
 
     assert "owner is not allowed" in ann.refusal("PATCH", task.path, 403, owner=second)["message"]
     for method, where in [

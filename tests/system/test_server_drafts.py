@@ -48,7 +48,9 @@ def test_a_draft_is_resolved_and_previewed_while_it_is_unfinished(root, source):
     saved = root.post("tasks", **draft, lake=lake, definition={"tables": rules})
     assert saved["definition"]["tables"][0]["steps"] == [{"assign": {"n": "1.0"}}]
 
-    keys = root.get("/task-words")["keys"]
+    words = root.get("/task-words")
+    assert words["system_fields"]["op"] == "_calve_op"
+    keys = words["keys"]
     assert {"source.copy.rate", "source.format", "ddl.truncate"} <= set(keys) and "source.url" not in keys
 
 

@@ -6,7 +6,7 @@ import { useEditing } from "../editor/draft";
 import { ConnectionDrawer } from "../endpoints/ConnectionDrawer";
 import { DriverIcon } from "../endpoints/drivers";
 import { LakeDrawer } from "../endpoints/LakeDrawer";
-import { useConnections, useLakes, useMayUse } from "../endpoints/queries";
+import { useConnections, useLakes } from "../endpoints/queries";
 import { t } from "../i18n";
 import classes from "./canvas.module.css";
 import { PIECE_TYPE, useAddPiece, type Piece } from "./pieces";
@@ -75,9 +75,8 @@ function Ends({ is, label, icon, ends, newLabel, onNew }: EndsProps) {
 
 export function Palette() {
   const { drivers } = useScene();
-  const mayUse = useMayUse();
-  const connections = useConnections().data?.items.filter(mayUse) ?? [];
-  const lakes = useLakes().data?.items.filter(mayUse) ?? [];
+  const connections = useConnections().data?.items.filter(({ may_use }) => may_use) ?? [];
+  const lakes = useLakes().data?.items.filter(({ may_use }) => may_use) ?? [];
   const keepsLake = useEditing().task?.has_run;
   const add = useAddPiece();
   const offer = useOffer();

@@ -5,7 +5,7 @@ import { Database, Plus } from "lucide-react";
 import { api, errorAt, OWN_ERROR, type Schemas } from "../api/client";
 import { ConnectionDrawer } from "../endpoints/ConnectionDrawer";
 import { DriverIcon } from "../endpoints/drivers";
-import { useConnections, useMayUse } from "../endpoints/queries";
+import { useConnections } from "../endpoints/queries";
 import { t } from "../i18n";
 import { useSession } from "../shell/session";
 import { Empty } from "../ui/Empty";
@@ -106,7 +106,6 @@ export function ConnectionChoice() {
   const { draft } = useEditing();
   const { connections: chosen, driver } = useEnds(draft);
   const topicSources = useWords().data!.topic_sources;
-  const mayUse = useMayUse();
   const all = useConnections().data?.items ?? [];
   const [isAdding, adding] = useDisclosure();
   const error = errorAt(useProblem(), "sources");
@@ -116,7 +115,7 @@ export function ConnectionChoice() {
     draft.kind === "single_topic"
       ? topicSources.includes(connection.driver!)
       : !takesSeveral || !driver || connection.driver === driver;
-  const offered = all.filter((connection) => chosen.includes(connection) || (mayUse(connection) && fits(connection)));
+  const offered = all.filter((connection) => chosen.includes(connection) || (connection.may_use && fits(connection)));
   const choose = useChooseConnections();
   const chooseIds = (ids: string[]) =>
     choose(ids.flatMap((id) => all.filter((connection) => String(connection.id) === id)));

@@ -5,7 +5,7 @@ import { lazy, Suspense, useEffect, useMemo, useState } from "react";
 import { Link, useLocation, useSearchParams } from "wouter";
 
 import { api, type Schemas } from "../api/client";
-import { useConnections, useLakes, useMayUse } from "../endpoints/queries";
+import { useConnections, useLakes } from "../endpoints/queries";
 import { t } from "../i18n";
 import { NotFound } from "../shell/Guard";
 import { useSession } from "../shell/session";
@@ -124,9 +124,8 @@ function SavedTask({ view, task }: { view: View; task: Schemas["Task"] }) {
 function NewTask({ view, templates }: { view?: View; templates: Schemas["Template"][] }) {
   const [, navigate] = useLocation();
   const [link] = useSearchParams();
-  const mayUse = useMayUse();
-  const connections = useConnections().data!.items.filter(mayUse);
-  const lakes = useLakes().data!.items.filter(mayUse);
+  const connections = useConnections().data!.items.filter(({ may_use }) => may_use);
+  const lakes = useLakes().data!.items.filter(({ may_use }) => may_use);
   const [base] = useState(() => {
     const linked = <T extends { id?: number }>(items: T[], name: string) =>
       items.find(({ id }) => String(id) === link.get(name));

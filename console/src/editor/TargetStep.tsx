@@ -4,7 +4,7 @@ import { Plus, Waves } from "lucide-react";
 
 import { errorAt, type Schemas } from "../api/client";
 import { LakeDrawer } from "../endpoints/LakeDrawer";
-import { useLakes, useMayUse } from "../endpoints/queries";
+import { useLakes } from "../endpoints/queries";
 import { t } from "../i18n";
 import { Empty } from "../ui/Empty";
 import { OptionField } from "../ui/OptionField";
@@ -40,8 +40,7 @@ const SYSTEM_FIELDS: Record<string, string | undefined> = {
 function LakeChoice() {
   const { draft, task, set } = useEditing();
   const { lake, otherOptions } = useEnds(draft);
-  const mayUse = useMayUse();
-  const offered = useLakes().data?.items.filter((each) => each === lake || mayUse(each)) ?? [];
+  const offered = useLakes().data?.items.filter((each) => each === lake || each.may_use) ?? [];
   const [isAdding, adding] = useDisclosure();
   const error = errorAt(useProblem(), "lake");
   const existing = otherOptions.find(({ key }) => key === "target.existing");
@@ -93,11 +92,11 @@ function LakeChoice() {
 
 /** A definition may list them, or give each the name of its column. */
 function SystemFields() {
-  const all = useWords().data!.system_fields;
+  const columns = useWords().data!.system_fields;
   const { value, onChange, error } = useSharedKey("system_fields");
   const names = isTree(value) && !Array.isArray(value) ? value : undefined;
   function choose(fields: string[]) {
-    const named = names && Object.fromEntries(fields.map((field) => [field, names[field] ?? `_calve_${field}`]));
+    const named = names && Object.fromEntries(fields.map((field) => [field, names[field] ?? columns[field]]));
     onChange(orNothing(fields) && (named ?? fields));
   }
   return (
@@ -113,7 +112,7 @@ function SystemFields() {
     >
       <Chip.Group multiple value={names ? Object.keys(names) : listOf(value)} onChange={choose}>
         <Group gap={6} mt={8}>
-          {all.map((field) => (
+          {Object.keys(columns).map((field) => (
             <Chip key={field} value={field} size="xs" variant="outline" wrapperProps={{ title: field }}>
               {SYSTEM_FIELDS[field] ?? field}
             </Chip>

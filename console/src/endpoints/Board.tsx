@@ -23,7 +23,7 @@ import { cargoTitle, CopyDialog, type Order } from "./CopyDialog";
 import classes from "./endpoints.module.css";
 import { KINDS } from "./kinds";
 import { LakeDrawer } from "./LakeDrawer";
-import { sourcesOf, useConnections, useLakes, useMayUse, useTasks, type Connection, type Lake } from "./queries";
+import { sourcesOf, useConnections, useLakes, useTasks, type Connection, type Lake } from "./queries";
 
 type Task = Schemas["Task"];
 
@@ -193,14 +193,13 @@ function Lanes({ connections, lakes, tasks }: { connections: Connection[]; lakes
 }
 
 function LoadedLanes() {
-  const mayUse = useMayUse();
   const [connections, lakes, tasks] = [useConnections(), useLakes(), useTasks()];
   if (!connections.data || !lakes.data || !tasks.data)
     return <Loaded<unknown> query={!connections.data ? connections : !lakes.data ? lakes : tasks}>{() => null}</Loaded>;
   return (
     <Lanes
-      connections={connections.data.items.filter(mayUse)}
-      lakes={lakes.data.items.filter(mayUse)}
+      connections={connections.data.items.filter(({ may_use }) => may_use)}
+      lakes={lakes.data.items.filter(({ may_use }) => may_use)}
       tasks={tasks.data.items}
     />
   );

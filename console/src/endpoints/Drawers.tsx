@@ -6,15 +6,14 @@ import { notifyDone } from "../ui/feedback";
 import { useUrlParameter } from "../ui/list";
 import { ConnectionDrawer } from "./ConnectionDrawer";
 import { LakeDrawer } from "./LakeDrawer";
-import { useMayUse, type Connection, type Endpoint, type Kind } from "./queries";
+import type { Connection, Endpoint, Kind } from "./queries";
 
 /** The drawers that the URL opens, with ?new=1 or ?edit=ID. */
 export function Drawers({ kind, endpoints }: { kind: Kind; endpoints: Endpoint[] }) {
   const { canEdit } = useSession();
-  const mayUse = useMayUse();
   const [isNew, setNew] = useUrlParameter("new");
   const [editedId, setEditedId] = useUrlParameter("edit");
-  const edited = endpoints.find((endpoint) => String(endpoint.id) === editedId && mayUse(endpoint));
+  const edited = endpoints.find((endpoint) => String(endpoint.id) === editedId && endpoint.may_use);
   const opened = !!edited || (!!isNew && canEdit);
 
   // It stays while the drawer slides shut.

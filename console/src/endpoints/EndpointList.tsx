@@ -14,7 +14,7 @@ import { Drawers } from "./Drawers";
 import { DriverIcon, driverTitle } from "./drivers";
 import { EndpointMenu } from "./EndpointMenu";
 import { KINDS } from "./kinds";
-import { useMayUse, useTaskCount, type Endpoint, type Kind } from "./queries";
+import { useTaskCount, type Endpoint, type Kind } from "./queries";
 
 export function RestrictedBadge({ endpoint }: { endpoint: Endpoint }) {
   if (!endpoint.users) return null;
@@ -30,7 +30,6 @@ export function EndpointList({ kind }: { kind: Kind }) {
   const words = KINDS[kind];
   const listing = useListing();
   const [, setNew] = useUrlParameter("new");
-  const mayUse = useMayUse();
   const taskCount = useTaskCount();
   const params = { path: { workspace }, query: { ...listing.paging, search: listing.search } };
   const query = api.useQuery("get", `/workspaces/{workspace}/${kind}`, { params }, KEEP_ROWS);
@@ -88,7 +87,7 @@ export function EndpointList({ kind }: { kind: Kind }) {
             title: t("Actions"),
             header: null,
             width: 60,
-            cell: (endpoint) => mayUse(endpoint) && <EndpointMenu kind={kind} endpoint={endpoint} />,
+            cell: (endpoint) => endpoint.may_use && <EndpointMenu kind={kind} endpoint={endpoint} />,
           },
         ]}
       />

@@ -20,7 +20,7 @@ import { DriverIcon, driverTitle } from "./drivers";
 import { RestrictedBadge } from "./EndpointList";
 import { EndpointMenu, newTaskHref } from "./EndpointMenu";
 import { KINDS } from "./kinds";
-import { useMayUse, type Endpoint, type Kind } from "./queries";
+import type { Endpoint, Kind } from "./queries";
 
 function UsingTasks({ id }: { id: number }) {
   const listing = useListing();
@@ -86,7 +86,6 @@ interface Props {
 }
 
 export function EndpointPage({ kind, id, list, children }: Props) {
-  const mayUse = useMayUse();
   const endpoint = list.data?.items.find((item) => item.id === id);
   if (!endpoint) return <Loaded query={list}>{() => <NotFound />}</Loaded>;
   return (
@@ -106,12 +105,12 @@ export function EndpointPage({ kind, id, list, children }: Props) {
           {endpoint.url}
         </Text>
       }
-      actions={mayUse(endpoint) && <Actions kind={kind} endpoint={endpoint} />}
+      actions={endpoint.may_use && <Actions kind={kind} endpoint={endpoint} />}
     >
       <PathTabs
         base={`/${kind}/${id}`}
         tabs={[
-          mayUse(endpoint) && { path: "", label: t("Tables"), content: children },
+          !!endpoint.may_use && { path: "", label: t("Tables"), content: children },
           { path: "tasks", label: t("Tasks"), content: <UsingTasks id={id} /> },
         ]}
       />

@@ -33,12 +33,6 @@ export function useTaskCount(): (endpoint: Endpoint) => number | undefined {
   return ({ id }) => tasks?.filter((task) => task.lake === id || sourcesOf(task).includes(id!)).length;
 }
 
-/** This only hides what the server would refuse. */
-export function useMayUse(): (endpoint: Endpoint) => boolean {
-  const { me, canEdit, isAdmin } = useSession();
-  return ({ users }) => isAdmin || (canEdit && (users?.includes(me.id) ?? true));
-}
-
 // Listing a page of tables costs the server as much as listing all, so all are fetched, and searched here.
 function useAllTables(id: number) {
   return { params: { path: { workspace: useSession().workspace, id }, query: { all: true } } };

@@ -114,9 +114,15 @@ static bool check_lake(struct call *call, const json_t *old)
     return check_endpoint(call, old) && check_folder_is_free(call);
 }
 
-static const struct object_kind connection_kind = {"connection", take_password_from_url, address_of, check_endpoint,
-                                                   may_change_endpoint};
-static const struct object_kind lake_kind = {"lake", place_lake, address_of, check_lake, may_change_endpoint};
+static void tell_use(struct call *call, json_t *endpoint)
+{
+    json_object_set_new(endpoint, "may_use",
+                        json_boolean(object_is_open_to(call->scope, call->workspace, endpoint, call->user)));
+}
+
+static const struct object_kind connection_kind = {"connection",   take_password_from_url, address_of,
+                                                   check_endpoint, may_change_endpoint,    tell_use};
+static const struct object_kind lake_kind = {"lake", place_lake, address_of, check_lake, may_change_endpoint, tell_use};
 
 /* ---- Looking inside ---- */
 

@@ -124,11 +124,12 @@ schemas:
         additionalProperties: {type: [string, 'null'], maxLength: 16384}
         description: Keys of the task file without their section, as options.sslmode or storage.region
       users: &users {type: [array, 'null'], items: Id, maxItems: 1000, default: null, description: 'Who may use it beside admins; null for all editors'}
+      may_use: &may_use {type: boolean, readOnly: true, description: Whether you may}
   Lake:
     properties:
       {id: *id, name*: Name, revision: *revision, updated: *read, author: *read, secrets: *secrets, driver: *read,
        url: {type: string, minLength: 1, maxLength: 4096, description: "By default, a new folder of the server's"},
-       settings: *settings, users: *users,
+       settings: *settings, users: *users, may_use: *may_use,
        machine_credentials: {type: boolean, default: false, description: "Use the server's own AWS credentials"}}
   Channel:
     properties:
@@ -401,7 +402,7 @@ schemas:
       keys*: {type: array, items: Text, description: Those of /drivers that a definition can hold}
       topic_sources*: {type: array, items: Text, description: Drivers that have only a log}
       operations*: Names
-      system_fields*: Names
+      system_fields*: {type: object, additionalProperties: Text, description: Each with the usual name of its column}
       column_types*: Names
 
   # ---- Monitoring ----

@@ -7,6 +7,7 @@
 #include "server/confinement.h"
 #include "steps/column_type.h"
 #include "task/keys.h"
+#include "task/rule_set.h"
 #include "task/yaml.h"
 
 static bool take_task(struct call *call, json_t **task)
@@ -141,6 +142,14 @@ static void add_keys(json_t *keys, const struct option *option)
             json_array_append_new(keys, json_string(option->key));
 }
 
+static json_t *system_columns(struct arena *arena)
+{
+    json_t *columns = json_object();
+    for (unsigned field = 0; field < SYSTEM_DELETED; field++)
+        json_object_set_new(columns, system_field_names[field], json_string(system_field_column(field, arena)));
+    return columns;
+}
+
 static bool get_words(struct call *call)
 {
     const struct drivers *drivers = call->server->config.drivers;
@@ -154,10 +163,10 @@ static bool get_words(struct call *call)
     }
     for (const struct target_driver *const *target = drivers->targets; *target; target++)
         add_keys(keys, (*target)->options);
-    return call_reply(call, json_pack("{so so so so so}", "keys", keys, "topic_sources", with_topics, "operations",
-                                      list_of(operation_names, COUNT_OF(operation_names)), "system_fields",
-                                      list_of(system_field_names, SYSTEM_DELETED), "column_types",
-                                      list_of(column_type_examples, SIZE_MAX)));
+    return call_reply(call,
+                      json_pack("{so so so so so}", "keys", keys, "topic_sources", with_topics, "operations",
+                                list_of(operation_names, COUNT_OF(operation_names)), "system_fields",
+                                system_columns(call->arena), "column_types", list_of(column_type_examples, SIZE_MAX)));
 }
 
 const struct route trial_routes[] = {

@@ -36,10 +36,11 @@ def chromium() -> Iterator[Browser]:
 
 
 class Visit:
-    """One person's tab. With CALVE_SCREENSHOTS set to a folder, each `audit` covers both themes and leaves pictures."""
+    """One person's tab. With CALVE_SCREENSHOTS set to a folder, each `audit` leaves pictures of both themes."""
 
-    def __init__(self, browser: Browser, api: Api, locale: str = "en-US") -> None:
+    def __init__(self, browser: Browser, api: Api, locale: str = "en-US", both_themes: bool = False) -> None:
         self.api = api
+        self._both_themes = both_themes
         self.problems: list[str] = []
         self._context = browser.new_context(
             viewport={"width": LAPTOP[0], "height": LAPTOP[1]}, locale=locale, reduced_motion="reduce"
@@ -78,7 +79,7 @@ class Visit:
         page, pictures = self.page, os.environ.get("CALVE_SCREENSHOTS")
         if not page.evaluate("'axe' in window"):
             page.evaluate(AXE.read_text())
-        for theme in THEMES if pictures else THEMES[-1:]:
+        for theme in THEMES if pictures or self._both_themes else THEMES[-1:]:
             page.emulate_media(color_scheme=theme)
             expect(page.locator("html")).to_have_attribute("data-mantine-color-scheme", theme)
             page.wait_for_function(AT_REST)

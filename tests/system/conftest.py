@@ -192,8 +192,8 @@ def browser():
 
 
 @pytest.fixture
-def visit(browser, api):
-    visit = Visit(browser, api)
+def visit(browser, api, pytestconfig):
+    visit = Visit(browser, api, both_themes=pytestconfig.getoption("--all"))
     yield visit
     visit.close()
 

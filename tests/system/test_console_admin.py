@@ -161,7 +161,7 @@ def save_template(visit):
     page = visit.page
     open_section(page, "Templates")
     press(page, "New template")
-    page.get_by_label("Name").last.fill("Orders only")
+    page.get_by_role("dialog").get_by_label("Name").fill("Orders only")
     choose(page, "Task", "model")
     press(page, "Save")
     expect(row(page, "Orders only")).to_contain_text("model (postgres")

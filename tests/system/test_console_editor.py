@@ -40,6 +40,14 @@ def choose(page, label, option):
     page.get_by_role("option", name=option, exact=True).click()
 
 
+def save(page, task):
+    """The definition that results."""
+    version = task.get()["version"] + 1
+    button(page, "Save").click()
+    expect(page.get_by_text(f"Saved as version {version}")).to_be_visible()
+    return task.get()["definition"]
+
+
 def started(page, root):
     """The task whose page the editor has led to."""
     expect(page).to_have_url(re.compile(r"/tasks/\d+$"))
@@ -241,6 +249,163 @@ def test_a_draft_changes_only_what_was_meant(root, visit, source):
     button(page, "Save").click()
     expect(page.get_by_text("Saved as version 4")).to_be_visible()
     assert task.get()["definition"] == saved
+
+
+@pytest.mark.slow
+def test_a_column_that_a_later_rule_makes_is_dropped_or_renamed_after_that(root, visit, source):
+    source.execute(
+        """create table t (id int primary key, j text); insert into t values (1, '{"email": "a", "n": 2}')"""
+    )
+    named = {"match": "public.t", "into": "shop.t"}
+    parsed = {"match": "*.*", "steps": [{"parse_json": {"column": "j", "fields": ["email", "n"]}}]}
+    task = root.add_task(source.url, definition={"tables": [named, parsed]})
+    page = visit.log_in(f"tasks/{task.id}/edit/target")
+    drawer = page.get_by_role("dialog")
+    button(page, "Edit the table shop.t").click()
+    field(drawer, "Sync the column email").uncheck()
+    button(drawer, "Apply to the draft").click()
+    expect(drawer).to_be_hidden()
+    button(page, "Edit the table shop.t").click()
+    expect(field(drawer, "Sync the column email")).not_to_be_checked()
+    expect(field(drawer, "Table in the lake")).to_have_value("shop.t")
+    field(drawer, "Name of the column n").fill("number")
+    field(drawer, "Type of the column n").fill("long")
+    button(drawer, "Apply to the draft").click()
+    last = {"match": "public.t", "steps": [{"drop": ["email"]}, {"rename": {"n": "number"}}]}
+    assert save(page, task)["tables"] == [named | {"types": {"number": "long"}}, parsed, last]
+    wait_for_rows(task.run(), "shop.t", Rows(["id", "number"], [(1, 2)]))
+
+
+def create_tables(source, *names):
+    for name in names:
+        source.execute(f"create schema if not exists {name.partition('.')[0]}")
+        source.execute(f"create table {name} (id int primary key, note text)")
+
+
+def previewed(root, task):
+    """Each source table's own columns in the lake."""
+    tables = root.post("previews", task=task.id)["tables"]
+    return {table["name"]: [column["name"] for column in table["columns"] if column["source"]] for table in tables}
+
+
+@pytest.mark.slow
+def test_a_column_that_a_logical_table_drops_is_dropped_from_later_shards(root, visit, source):
+    create_tables(source, "a1.one", "b1.two", "b1.kept", "c1.three", "d1.three")
+    targets = {"a*.one": "all.{table}", "b*.*": "all.{table}", "c*.three": "all.three", "d*.three": "all.three"}
+    rules = [{"match": match, "merge_into": target} for match, target in targets.items()]
+    task = root.add_task(source.url, definition={"tables": rules})
+    page = visit.log_in(f"tasks/{task.id}/edit/target")
+    drawer = page.get_by_role("dialog")
+    for name in ("one", "two", "three"):
+        button(page, f"Edit the table all.{name}").click()
+        field(drawer, "Sync the column note").uncheck()
+        button(drawer, "Apply to the draft").click()
+        expect(drawer).to_be_hidden()
+    expect(page.get_by_role("cell", name="Mirror, edited")).to_have_count(3)
+    save(page, task)
+    create_tables(source, "a2.one", "b2.two", "c2.three", "d2.three")
+    columns = previewed(root, task)
+    assert columns.pop("b1.kept") == ["id", "note"]
+    assert list(columns.values()) == [["id"]] * 8
+
+
+@pytest.mark.slow
+def test_logical_tables_stay_selected_and_keep_their_steps(root, visit, source):
+    create_tables(source, "a1.one", "b1.two", "c1.one", "public.other", "public.private")
+    rules = [{"match": "a*.one", "merge_into": "all.one"}, {"match": "a*.one", "steps": [{"drop": ["note"]}]}]
+    rules[0]["steps"] = [{"assign": {"n": "1"}}]
+    task = root.add_task(source.url, definition={"source": {"include": ["a*.one"]}, "tables": rules})
+    page = visit.log_in(f"tasks/{task.id}/edit/source")
+    first, second = (page.get_by_role("group", name=f"Logical table {number}") for number in (1, 2))
+    others = page.get_by_role("switch", name="Also sync other tables")
+    others.check()
+    page.get_by_text("All tables", exact=True).click()
+    page.get_by_text("Pick tables").click()
+    field(page, "public.other").click()
+    button(page, "Add a logical table").click()
+    field(second, "Table in the lake").fill("all.two")
+    field(second, "Pattern of its shards").press_sequentially("b*.two")
+    for pattern in ("public.other", "", "[ac]*.one"):
+        field(first, "Pattern of its shards").fill(pattern)
+    assert save(page, task)["source"] == {"include": ["[ac]*.one", "b*.two", "public.other"]}
+    shards = {"a1.one": ["id", "n"], "c1.one": ["id", "n"]}
+    assert previewed(root, task) == shards | {"b1.two": ["id", "note"], "public.other": ["id", "note"]}
+
+    others.uncheck()
+    button(second, "Remove").click()
+    button(first, "Remove").click()
+    go_to(page, "Basics")
+    page.get_by_role("radio", name="Whole database").click()
+    assert "merge_into" not in str(save(page, task))
+    assert previewed(root, task) == shards
+
+
+@pytest.mark.slow
+def test_an_unsaved_new_task_outlasts_those_that_links_start(root, visit, source):
+    template = root.post("templates", name="usual", task=root.add_task(source.url, description="theirs").id)
+    page = visit.log_in("tasks/new")
+
+    def follow_link():
+        page.get_by_role("link", name="Lakes").click()
+        visit.open(f"tasks/new?template={template['id']}")
+        expect(field(page, "Description")).to_have_value("theirs")
+
+    field(page, "Description").fill("mine")
+    follow_link()
+    follow_link()
+    button(page, "More actions for the draft").click()
+    page.get_by_role("menuitem", name="Discard the changes").click()
+    button(page.get_by_role("dialog"), "Discard the changes").click()
+    follow_link()
+    button(page, "Save").click()
+    expect(page.get_by_text("Saved as version 1")).to_be_visible()
+    follow_link()
+    field(page, "Description").fill("second")
+    for description in ("mine", "second", "mine"):
+        button(page, "Return to that one").click()
+        expect(field(page, "Description")).to_have_value(description)
+
+    button(page, "Start from a template").click()
+    page.get_by_role("menuitem", name="usual").click()
+    button(page.get_by_role("dialog"), "Use this template").click()
+    expect(field(page, "Description")).to_have_value("theirs")
+
+
+@pytest.mark.slow
+def test_replacing_a_connection_says_what_follows(root, visit, source):
+    source.execute("create table t (id int primary key); insert into t values (1)")
+    task = root.add_task(source.url, definition={"source": {"include": ["public.t"]}}).run()
+    assert_arrives(source, task, "public.t")
+    moved = root.post("connections", name="moved", url=source.url)["id"]
+    page = visit.log_in(f"tasks/{task.id}/edit/source")
+    dialog = page.get_by_role("dialog")
+    choose(page, "Connection to read from", "moved")
+    expect(dialog).to_contain_text("The old connection is not retired")
+    visit.audit("editor-replace")
+    button(dialog, "Cancel").click()
+    expect(field(page, "Connection to read from")).to_have_value("shop")
+    choose(page, "Connection to read from", "moved")
+    button(dialog, "Replace the source").click()
+    assert save(page, task)["source"] == {"include": ["public.t"]}
+    assert task.do("publish")["sources"] == {"default": moved}
+    source.execute("insert into t values (2)")
+    assert_arrives(source, task, "public.t")
+    assert len(source.slots()) == 1 and not task.items("events", kind="retire")
+
+    with type(source)(source.server) as other:
+        task.save(sources={"default": root.post("connections", name="other", url=other.url)["id"]}, publish=True)
+        assert "another database" in task.wait_for("failed")["reason"]
+
+
+@pytest.mark.slow
+def test_another_driver_leaves_no_key_of_the_old_one(root, visit, source, topics):
+    topic = topics.create("clicks")
+    task = root.add_task(topic.url, definition={"source": {"format": "raw"}})
+    root.post("connections", name="database", url=source.url)
+    page = visit.log_in(f"tasks/{task.id}/edit/source")
+    choose(page, "Connection to read from", "database")
+    button(page.get_by_role("dialog"), "Replace the source").click()
+    assert "source" not in save(page, task)
 
 
 @pytest.mark.slow

@@ -6,8 +6,8 @@ export const zh = {
   "The messages of one Kafka topic, as the rows of a table.": "把一个 Kafka Topic 的消息写成一张表。",
   "The draft now follows the template {{name}}": "已套用模板 {{name}}",
   "Start again from this template?": "从此模板重新开始？",
-  "It replaces the draft's source, target, rules and alerts. The name and the owner stay.":
-    "草稿的源端、目标端、规则和告警将被替换，名称和负责人保持不变。",
+  "It replaces the draft's description, kind, source, target, rules, units and alerts. The name and the owner stay.":
+    "草稿的描述、类型、源端、目标端、规则、资源单元和告警将被替换，名称和负责人保持不变。",
   "Use this template": "使用此模板",
   "Start from a template": "从模板创建",
   "The task runs with this person's access.": "任务以此人的权限运行。",
@@ -83,7 +83,7 @@ export const zh = {
   "Take that version": "改用该版本",
   "The task was not saved": "任务未保存",
   "Forget the earlier draft": "丢弃之前的草稿",
-  "This is a new draft. You had another that was not saved.": "这是一份新草稿。你还有另一份未保存的草稿。",
+  "You have another draft that is not saved.": "你还有另一份未保存的草稿。",
   "Return to that one": "回到那份草稿",
   "Once an hour": "每小时",
   "Once a night": "每晚",
@@ -250,9 +250,19 @@ export const zh = {
   "Replace it with the copy": "用全量同步的结果替换",
   Basics: "基本信息",
   Runtime: "运行设置",
+  "Its pattern also matches {{count, number}} other tables. What you change here applies to them too.":
+    "它的匹配模式还匹配另外 {{count, number}} 张表，此处的修改同样作用于这些表。",
+  "Replace the source?": "更换源端？",
+  "Replace the source": "更换源端",
+  "The choice of tables and the source's settings start anew. The steps and the target stay.":
+    "已选的表和源端设置将被重置，处理步骤和目标端保持不变。",
+  "The task goes on from its position, so this must be the same database at a new address, or a replica that took over. The old connection is not retired, and may keep its log. Another database fails the task: for that, make a new task and delete this one.":
+    "任务将从当前位点继续，因此新连接必须是更换了地址的同一数据库，或已接管的副本。旧连接上的资源不会被释放，可能继续保留日志。换成其他数据库会使任务失败，此时请新建任务并删除此任务。",
 };
 
 export const singular = {
+  "Its pattern also matches {{count, number}} other tables. What you change here applies to them too.":
+    "Its pattern also matches 1 other table. What you change here applies to that too.",
   "{{count, number}} shards": "1 shard",
   "This edit changes the form of {{count, number}} tables that are synced. Publishing it replaces their rows with new copies.":
     "This edit changes the form of a table that is synced. Publishing it replaces its rows with a new copy.",

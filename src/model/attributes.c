@@ -272,9 +272,9 @@ static void fit_column(struct fitting *self, uint32_t index)
         self->view->rows.columns[index] = *sole->values;
         self->unplaced[sole->index] = 0;
     } else {
-        for (const struct donor *donor = donors.items; donor < donors.items + donors.count; donor++)
-            if (!self->placed[donor->index])
-                self->placed[donor->index] = memory_zeroed(self->batch->rows, 1);
+        for (size_t i = 0; i < donors.count; i++)
+            if (!self->placed[donors.items[i].index])
+                self->placed[donors.items[i].index] = memory_zeroed(self->batch->rows, 1);
         if (plain && !donors.count)
             column_repeat_null(own, self->batch->rows);
         else
@@ -317,7 +317,8 @@ void attributes_fit(const struct schema *table, const struct batch *batch, struc
         else
             fitted->rows.columns[i] = batch->columns[i];
     }
-    for (const struct bad_cell *bad = batch->bad.items; bad < batch->bad.items + batch->bad.count; bad++) {
+    for (size_t k = 0; k < batch->bad.count; k++) {
+        const struct bad_cell *bad = &batch->bad.items[k];
         const char *attribute = given->fields[bad->column].attribute;
         uint32_t column = attribute ? 0 : bad->column;
         for (uint32_t i = table->field_count; attribute && i-- > 0;)

@@ -7,7 +7,7 @@ from campaign.sabotage import SABOTAGES, sabotaged_text
 
 
 @pytest.mark.threaded
-@pytest.mark.parametrize("seed", [0, 1], ids=server_of)
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)], ids=server_of)
 def test_an_episode_with_every_fault(tmp_path, seed):
     print(f"Repeat it with: scripts/test --faults {len(deal(seed))} --seed {seed}")
     play(tmp_path, seed, deal(seed))

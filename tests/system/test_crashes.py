@@ -159,7 +159,7 @@ def test_a_copy_resumes_with_the_chunks_that_are_left(source, slow_copies, lake)
 def test_a_copy_whose_files_were_cleaned_away_starts_again(source, slow_copies, lake):
     bank = Bank(source, seed=7)
     with bank:
-        slow_copies.start(interval="50ms", fault="copy.chunk_sealed:18").wait(KILLED)
+        slow_copies.start("--include", "accounts", interval="50ms", fault="copy.chunk_sealed:18").wait(KILLED)
     staged = list((lake.path / source.schema / "accounts").rglob("*.parquet"))
     assert staged
     for path in staged:

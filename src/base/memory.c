@@ -35,6 +35,7 @@ void memory_tune(void)
 void memory_share_one_heap(void)
 {
     mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MXFAST, 0); /* small blocks would be kept apart, only to be merged in the middle of a request */
 }
 
 void memory_give_back(void)

@@ -114,6 +114,7 @@ CREATE TABLE versions (
     resource_group INTEGER NOT NULL,
     lake INTEGER NOT NULL,
     target_name TEXT NOT NULL,
+    sources TEXT NOT NULL, -- as the body has them, which a list of tasks thus need not parse
     body TEXT NOT NULL,
     secrets TEXT NOT NULL,
     PRIMARY KEY (task, number)

@@ -15,7 +15,7 @@
     "iif(state = 'running', report ->> 'rows_per_second', NULL) AS rows_per_second, "                                  \
     "(SELECT count(*) FROM alerts WHERE task = t.id AND recovered IS NULL) AS open_alerts, has_run AS "                \
     "'has_run:bool', "                                                                                                 \
-    "body -> 'sources' AS 'sources:json' "
+    "sources AS 'sources:json' "
 #define FROM_TASKS "FROM tasks t JOIN versions v ON v.task = t.id AND number = version WHERE workspace = ?1 "
 
 bool tasks_take(struct call *call, json_t **task)
@@ -214,7 +214,7 @@ bool tasks_save(struct call *call, const json_t *task, json_t *change)
     if (is_new)
         store_run(call->scope,
                   "INSERT INTO versions VALUES (?, ?, ?, ?, ?5 ->> 'kind', ?5 ->> 'description', ?5 ->> 'units', "
-                  "?5 ->> 'resource_group', ?5 ->> 'lake', ?5 ->> '$.definition.name', ?5, ?)",
+                  "?5 ->> 'resource_group', ?5 ->> 'lake', ?5 ->> '$.definition.name', ?5 -> 'sources', ?5, ?)",
                   "IIIsOs", call->id, number, now_ms(), call->user_name, draft.content,
                   vault_seal(&call->server->vault, call->scope, draft.secrets));
     else

@@ -54,12 +54,6 @@ static inline int128 integer_at(const struct column *column, uint32_t row)
                                 : column_decimal(column, row);
 }
 
-static double float_at(const struct column *column, uint32_t row)
-{
-    const void *slots = column->slots;
-    return column->type.kind == TYPE_FLOAT ? ((const float *)slots)[row] : ((const double *)slots)[row];
-}
-
 /* Each put_ function puts one cell and returns true, or puts nothing. */
 static inline bool put_unscaled(struct column *to, int128 value)
 {
@@ -295,8 +289,8 @@ static bool put_cast(struct column *to, const struct column *from, uint32_t row)
         return rescale(integer_at(from, row), to->type.scale - from->type.scale, &exact) && put_unscaled(to, exact);
     case FAMILY_FLOAT:
         if (to_float)
-            return put_float(to, float_at(from, row));
-        return float_to_exact(float_at(from, row), from->type.kind == TYPE_FLOAT, to->type.scale, &exact) &&
+            return put_float(to, column_float(from, row));
+        return float_to_exact(column_float(from, row), from->type.kind == TYPE_FLOAT, to->type.scale, &exact) &&
                put_unscaled(to, exact);
     case FAMILY_TIME:
         return put_time(to, (int64_t)(integer_at(from, row) * (from->type.kind == TYPE_DATE ? DAY_US : 1)));

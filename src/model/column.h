@@ -111,6 +111,12 @@ static inline struct bytes column_bytes(const struct column *column, uint32_t ro
     return size ? bytes_of(column->heap.data + column->offsets[row], size) : bytes_of("", 0);
 }
 
+static inline double column_float(const struct column *column, uint32_t row)
+{
+    const void *slots = column->slots;
+    return column->type.kind == TYPE_FLOAT ? ((const float *)slots)[row] : ((const double *)slots)[row];
+}
+
 static inline int128 column_decimal(const struct column *column, uint32_t row)
 {
     if (column->width == 8)

@@ -11,13 +11,39 @@
 #define KEY_VALUE_LIMIT 60
 #define KEYLESS_COLUMNS_SHOWN 3
 
-static double float_at(const struct column *column, uint32_t row)
+static void print_decimal(struct buffer *out, int128 value, unsigned scale)
 {
-    float narrow = 0;
-    double wide = 0;
-    memcpy(column->width == sizeof narrow ? (void *)&narrow : (void *)&wide, column_bytes(column, row).data,
-           column->width);
-    return column->width == sizeof narrow ? narrow : wide;
+    char text[48];
+    char *at = text + sizeof text;
+    uint128 wide = value < 0 ? -(uint128)value : (uint128)value;
+    unsigned digits = 0;
+    for (; wide > UINT64_MAX; wide /= 10) { /* the wide division is a slow call */
+        if (scale && digits++ == scale)
+            *--at = '.';
+        *--at = (char)('0' + (int)(wide % 10));
+    }
+    uint64_t rest = (uint64_t)wide;
+    do {
+        if (scale && digits++ == scale)
+            *--at = '.';
+        *--at = (char)('0' + (int)(rest % 10));
+    } while ((rest /= 10) || (scale && digits <= scale));
+    if (value < 0)
+        *--at = '-';
+    buffer_append(out, at, (size_t)(text + sizeof text - at));
+}
+
+/* Most doubles were typed with a few places. No two numbers of up to 15 digits are the same double. */
+static bool print_short_double(struct buffer *out, double value)
+{
+    if (fabs(value) < 1e-4 || fabs(value) >= 1e9 || rint(value * 1e6) / 1e6 != value)
+        return false;
+    int64_t digits = (int64_t)rint(value * 1e6);
+    unsigned scale = 6;
+    for (; scale && digits % 10 == 0; scale--)
+        digits /= 10;
+    print_decimal(out, digits, scale);
+    return true;
 }
 
 static void print_float(struct buffer *out, double value, bool narrow)
@@ -26,6 +52,8 @@ static void print_float(struct buffer *out, double value, bool narrow)
         buffer_puts(out, isnan(value) ? "NaN" : value < 0 ? "-Infinity" : "Infinity");
         return;
     }
+    if (!narrow && print_short_double(out, value))
+        return;
     char text[32];
     for (int digits = narrow ? 6 : 15; digits <= 17; digits++) {
         snprintf(text, sizeof text, "%.*g", digits, value);
@@ -35,48 +63,38 @@ static void print_float(struct buffer *out, double value, bool narrow)
     buffer_puts(out, text);
 }
 
-static void print_digits(struct buffer *out, int128 value, unsigned scale, unsigned least_digits)
+void print_double(struct buffer *out, double value)
 {
-    char text[48];
-    char *at = text + sizeof text;
-    uint128 rest = value < 0 ? -(uint128)value : (uint128)value;
-    for (unsigned digits = 0; rest || digits < least_digits; digits++) {
-        if (scale && digits == scale)
-            *--at = '.';
-        uint128 tens = rest > UINT64_MAX ? rest / 10 : (uint64_t)rest / 10; /* the wide division is a slow call */
-        *--at = (char)('0' + (int)(rest - tens * 10));
-        rest = tens;
-    }
-    if (value < 0)
-        *--at = '-';
-    buffer_append(out, at, (size_t)(text + sizeof text - at));
+    print_float(out, value, false);
 }
 
-static void print_decimal(struct buffer *out, int128 value, unsigned scale)
+static void print_part(struct buffer *out, char before, int value, unsigned digits)
 {
-    print_digits(out, value, scale, scale + 1);
-}
-
-static void print_part(struct buffer *out, const char *before, int value, unsigned digits)
-{
-    buffer_puts(out, before);
-    print_digits(out, value, 0, digits);
+    uint8_t *at = buffer_reserve(out, digits + 1);
+    *at = (uint8_t)before;
+    for (unsigned i = digits; i > 0; i--, value /= 10)
+        at[i] = (uint8_t)('0' + value % 10);
+    out->size += digits + 1;
 }
 
 static void print_time(struct buffer *out, time_t seconds, int microseconds, enum type_kind kind)
 {
     struct tm parts = {0};
     gmtime_r(&seconds, &parts);
-    print_part(out, "", parts.tm_year + 1900, 4);
-    print_part(out, "-", parts.tm_mon + 1, 2);
-    print_part(out, "-", parts.tm_mday, 2);
+    int year = parts.tm_year + 1900;
+    if (year >= 0 && year <= 9999)
+        print_part(out, (char)('0' + year / 1000), year, 3);
+    else
+        buffer_printf(out, "%.4d", year);
+    print_part(out, '-', parts.tm_mon + 1, 2);
+    print_part(out, '-', parts.tm_mday, 2);
     if (kind == TYPE_DATE)
         return;
-    print_part(out, "T", parts.tm_hour, 2);
-    print_part(out, ":", parts.tm_min, 2);
-    print_part(out, ":", parts.tm_sec, 2);
+    print_part(out, 'T', parts.tm_hour, 2);
+    print_part(out, ':', parts.tm_min, 2);
+    print_part(out, ':', parts.tm_sec, 2);
     if (microseconds)
-        print_part(out, ".", microseconds, 6);
+        print_part(out, '.', microseconds, 6);
     if (kind == TYPE_TIMESTAMPTZ)
         buffer_puts(out, "+00:00");
 }
@@ -116,7 +134,7 @@ void print_cell(struct buffer *out, const struct column *column, uint32_t row)
         break;
     case TYPE_FLOAT:
     case TYPE_DOUBLE:
-        print_float(out, float_at(column, row), column->type.kind == TYPE_FLOAT);
+        print_float(out, column_float(column, row), column->type.kind == TYPE_FLOAT);
         break;
     case TYPE_DATE:
         print_time(out, (time_t)column_i32(column, row) * 86400, 0, TYPE_DATE);
@@ -168,7 +186,7 @@ void print_cell_json(struct buffer *out, const struct column *column, uint32_t r
     if (column->cells[row] != CELL_VALUE) {
         buffer_puts(out, "null");
     } else if (kind == TYPE_BOOL || kind == TYPE_INT || kind == TYPE_LONG || kind == TYPE_LIST ||
-               ((kind == TYPE_FLOAT || kind == TYPE_DOUBLE) && isfinite(float_at(column, row)))) {
+               ((kind == TYPE_FLOAT || kind == TYPE_DOUBLE) && isfinite(column_float(column, row)))) {
         print_cell(out, column, row);
     } else {
         struct buffer text = {0};

@@ -3,14 +3,6 @@
 /* In `previous`: the row is the first with its key, and the other bits are that key's index. */
 #define FIRST_OF_KEY 0x80000000U
 
-static bool has_absent_cells(const struct batch *batch)
-{
-    for (uint32_t i = 0; i < batch->schema->field_count; i++)
-        if (batch->columns[i].absent_count)
-            return true;
-    return false;
-}
-
 /* Equal rows are interchangeable, so a removal takes one that the batch added if it can. Returns the others. */
 static uint32_t fold_equal_rows(const struct batch *batch, const struct key_entry *rows, uint32_t count,
                                 uint8_t *survives)
@@ -40,11 +32,12 @@ void fold_batch(const struct batch *batch, uint64_t seed, struct fold *fold)
 
     uint8_t *survives = memory_zeroed(batch->rows, 1);
     *fold = (struct fold){.keys = entries};
-    if (has_absent_cells(batch))
+    if (batch_has_absent_cells(batch))
         fold->previous = memory_resize(NULL, batch->rows, sizeof *fold->previous);
 
     for (uint32_t first = 0, end = 0; first < batch->rows; first = end) {
         struct key_entry key = entries[first];
+        key.file = key.row;
         for (; end < batch->rows && key_equal(&entries[end], &key); end++)
             if (fold->previous)
                 fold->previous[entries[end].row] = end == first ? FIRST_OF_KEY | fold->key_count : entries[end - 1].row;

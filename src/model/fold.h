@@ -6,7 +6,10 @@
 #define FOLD_EVERY_ROW UINT32_MAX
 
 struct fold {
-    /* The distinct keys, sorted. Each one's `row` is how many stored rows it removes, or FOLD_EVERY_ROW. */
+    /*
+     * The distinct keys, sorted. Each one's `row` is how many stored rows it removes, or FOLD_EVERY_ROW, and its `file`
+     * is a row of the batch that has it.
+     */
     struct key_entry *keys;
     uint32_t key_count;
     uint32_t *survivors; /* rows of the batch, ascending */

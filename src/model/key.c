@@ -133,3 +133,16 @@ void key_sort(struct key_entry *entries, size_t count)
     radix_sort(entries, spare, entries, count, 0);
     free(spare);
 }
+
+size_t key_find(const struct key_entry *sorted, size_t count, const struct key_entry *key)
+{
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (key_less(&sorted[middle], key))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < count && key_equal(&sorted[low], key) ? low : count;
+}

@@ -29,6 +29,9 @@ void key_entries(const struct batch *batch, uint64_t seed, uint32_t first_row, s
 /* Sorts by key in linear time. Entries with one key keep their order. */
 void key_sort(struct key_entry *entries, size_t count);
 
+/* The index of the first entry with this key among sorted ones, or `count`. */
+size_t key_find(const struct key_entry *sorted, size_t count, const struct key_entry *key);
+
 static inline bool key_equal(const struct key_entry *a, const struct key_entry *b)
 {
     return a->high == b->high && a->low == b->low;

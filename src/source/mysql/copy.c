@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/spool.h"
 #include "db/mysql/errors.h"
 #include "db/mysql/quote.h"
 #include "model/print.h"
@@ -9,7 +10,6 @@
 #include "source/mysql/describe.h"
 #include "source/mysql/result_rows.h"
 #include "source/mysql/snapshot.h"
-#include "source/mysql/spool.h"
 
 /* Well within the smallest max_allowed_packet and the memory that the range optimizer may use. */
 #define FETCH_BYTES (128 * KIB)

@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "base/spool.h"
 #include "source/mysql/changes.h"
-#include "source/mysql/spool.h"
 
 struct savepoint {
     char *name;

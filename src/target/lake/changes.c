@@ -189,7 +189,7 @@ bool writer_apply_buffer(struct target_writer *writer, struct error *err)
 
     struct batch changes = *writer->buffer;
     changes.schema = table->layout->stored;
-    if (!writer->orphans && has_absent_cells(&changes))
+    if (!writer->orphans && batch_has_absent_cells(&changes))
         writer->orphans = batch_create(table->layout->shape);
     struct output output = {.plan = table_output_plan(table)};
     bool ok = (table->appends ? append_changes : merge_changes)(writer, &changes, &output, err) &&

@@ -135,18 +135,10 @@ static bool write_complete(struct output *output, const struct batch *changes, c
     return ok;
 }
 
-bool has_absent_cells(const struct batch *changes)
-{
-    for (uint32_t i = 0; i < changes->schema->field_count; i++)
-        if (changes->columns[i].absent_count)
-            return true;
-    return false;
-}
-
 bool write_whole_rows(struct output *output, const struct batch *changes, uint32_t *rows, uint32_t count,
                       struct origins origins, struct batch *orphans, struct error *err)
 {
-    if (!has_absent_cells(changes))
+    if (!batch_has_absent_cells(changes))
         return write_complete(output, changes, rows, count, err);
     struct completion work = {.changes = changes, .origins = origins};
     for (uint32_t i = 0; i < changes->schema->field_count; i++)

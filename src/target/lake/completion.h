@@ -12,8 +12,6 @@ struct origins {
     const struct stored_row *stored; /* by that index */
 };
 
-bool has_absent_cells(const struct batch *changes);
-
 /*
  * Writes these rows of `changes`, and overwrites `rows`. Those whose values are nowhere go to `orphans` instead. Values
  * can be huge, so only about a batch of them is in memory at a time.

@@ -1,4 +1,4 @@
-#include "source/mysql/spool.h"
+#include "base/spool.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -38,6 +38,7 @@ bool spool_store(struct spool *spool, struct error *err)
         fwrite(spool->tail.data, spool->tail.size, 1, spool->file) != 1 || fflush(spool->file) != 0)
         return failed(err);
     spool->stored += spool->tail.size;
+    spool->placed = false;
     buffer_free(&spool->tail);
     return true;
 }
@@ -67,13 +68,21 @@ bool spool_next(struct spool *spool, struct bytes *event, struct error *err)
         *event = bytes_of(at + 4, load_le32(at));
     } else {
         uint32_t size;
-        if ((!spool->read && fseeko(spool->file, 0, SEEK_SET) != 0) || fread(&size, sizeof size, 1, spool->file) != 1 ||
+        if ((!spool->placed && fseeko(spool->file, (off_t)spool->read, SEEK_SET) != 0) ||
+            fread(&size, sizeof size, 1, spool->file) != 1 ||
             fread(buffer_reserve(&spool->event, size), size, 1, spool->file) != 1)
             return failed(err);
+        spool->placed = true;
         *event = bytes_of(spool->event.data, size);
     }
     spool->read += 4 + event->size;
     return true;
+}
+
+void spool_seek(struct spool *spool, uint64_t size)
+{
+    spool->read = size;
+    spool->placed = false;
 }
 
 void spool_clear(struct spool *spool)

@@ -8,10 +8,11 @@
 
 #define SPOOL_MEMORY (4 * MIB)
 
-/* Zero it to start. Write, then read. */
+/* Zero it to start. Write, then read. One thread at a time. */
 struct spool {
     FILE *file; /* has the first `stored` bytes */
     uint64_t stored, read;
+    bool placed; /* the file is at `read` */
     struct buffer tail, event;
 };
 
@@ -27,6 +28,8 @@ bool spool_store(struct spool *spool, struct error *err);
 void spool_truncate(struct spool *spool, uint64_t size);
 /* Gives the next event, valid until the next call; none at the end. */
 bool spool_next(struct spool *spool, struct bytes *event, struct error *err);
+/* Makes the next event the one that was added when spool_size gave `size`. */
+void spool_seek(struct spool *spool, uint64_t size);
 /* Empties it, and keeps some memory. */
 void spool_clear(struct spool *spool);
 void spool_free(struct spool *spool);

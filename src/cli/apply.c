@@ -143,6 +143,7 @@ static bool find_lake(struct applying *self, int64_t *id, struct error *err)
     json_t *known;
     const char *url = NULL;
     bool ok = take_settings(self, target, "storage", "catalog", settings, err) &&
+              take_settings(self, target, "options", "password", settings, err) &&
               text_of(self, json_object_get(target, "url"), &url, err) &&
               (url || error_set(err, ERROR_USAGE, "target.url is missing. Add it, as  target: {url: ./lake}"));
     bool is_relative = ok && url[0] != '/' && !strstr(url, "://");

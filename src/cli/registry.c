@@ -5,9 +5,10 @@
 #include "source/mysql/mysql.h"
 #include "source/postgres/postgres.h"
 #include "target/lake/lake.h"
+#include "target/sql/sql.h"
 
 static const struct source_driver *const sources[] = {&postgres_source, &mysql_source, &mongodb_source, &kafka_source,
                                                       NULL};
-static const struct target_driver *const targets[] = {&lake_target, NULL};
+static const struct target_driver *const targets[] = {&lake_target, &postgres_target, &mysql_target, NULL};
 
 const struct drivers registered_drivers = {sources, targets};

@@ -158,20 +158,43 @@ static void end_turn(struct copier *copier)
     pthread_mutex_unlock(&copier->limits->lock);
 }
 
-static bool pass_on_rejects(const struct chunk_sink *sink, const struct batch *batch, const struct mapped *mapped,
-                            struct error *err)
+static void post_rejects(const struct chunk_sink *sink, struct batch *rejects)
 {
     struct copier *copier = sink->worker->copier;
-    struct batch *rejects;
-    if (!rejects_describe(copier->task, sink->lane->mapping, batch, mapped->rejects.items, mapped->rejects.count,
-                          &rejects, err))
-        return false;
     struct message *message = message_create(MESSAGE_REJECTED, sink->job->tag);
     message->event.batch = rejects;
     inbox_post(copier->inbox, message);
     while (!inbox_await_room(copier->inbox, CANCEL_POLL_MS) && !latch_is_set(&sink->worker->cancel))
         continue;
+}
+
+static bool pass_on_rejects(const struct chunk_sink *sink, const struct batch *batch, const struct mapped *mapped,
+                            struct error *err)
+{
+    struct batch *rejects;
+    if (!rejects_describe(sink->worker->copier->task, sink->lane->mapping, batch, mapped->rejects.items,
+                          mapped->rejects.count, &rejects, err))
+        return false;
+    post_rejects(sink, rejects);
     return true;
+}
+
+static bool pass_on_refused(const struct chunk_sink *sink, struct error *err)
+{
+    const struct task *task = sink->worker->copier->task;
+    struct batch *refused = task->target->stage_refused ? task->target->stage_refused(sink->stage) : NULL;
+    if (!refused)
+        return true;
+    uint32_t *rows = memory_zeroed(refused->rows, sizeof *rows);
+    for (uint32_t row = 0; row < refused->rows; row++)
+        rows[row] = row;
+    struct batch *rejects;
+    bool ok = rejects_describe_refused(task, sink->lane->mapping, refused, rows, refused->rows, &rejects, err);
+    if (ok)
+        post_rejects(sink, rejects);
+    free(rows);
+    batch_destroy(refused);
+    return ok;
 }
 
 /* Moves to the job's latest lane. With `waits`, that must be a new one. Returns false if the job has ended. */
@@ -216,7 +239,7 @@ static bool stage_rows(void *self, const struct batch *batch, struct error *err)
     intake_apply(sink->lane->intake, batch, &taken);
     mapping_apply(sink->lane->mapping, taken.rows, OPERATION_ALL, &mapped);
     bool ok = (!mapped.rejects.count || pass_on_rejects(sink, taken.rows, &mapped, err)) &&
-              task->target->stage_write(sink->stage, &mapped.rows, err);
+              task->target->stage_write(sink->stage, &mapped.rows, err) && pass_on_refused(sink, err);
     mapped_free(&mapped);
     taken_free(&taken);
     if (!ok)

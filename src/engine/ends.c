@@ -5,6 +5,17 @@
 
 #define WRITER_MEMORY_LIMIT (32 * MIB)
 
+static const struct options *source_options(const void *task, size_t index)
+{
+    return ((const struct task *)task)->connections[index].options;
+}
+
+static bool source_selects(const void *task, const char *space, const char *name)
+{
+    struct selector selector = task_selector(task);
+    return selector.selects(selector.self, space, name);
+}
+
 void target_end_init(struct target_end *end, const struct task *task, const char *name)
 {
     /* A writer also sorts its keys, in twice this; so all of them together take three eighths of the budget. */
@@ -12,6 +23,9 @@ void target_end_init(struct target_end *end, const struct task *task, const char
     *end = (struct target_end){task,
                                {task->options, name, task->threads, MIN(MAX(writer_memory, MIB), WRITER_MEMORY_LIMIT),
                                 task->read != READ_FULL}};
+    if (task->source)
+        end->config.sources =
+            (struct target_sources){task->source->name, task->connection_count, source_options, source_selects, task};
 }
 
 bool target_end_reload(struct target_end *end, struct error *err)

@@ -342,6 +342,23 @@ static bool complete_mirror(struct run *run, struct table *table, const struct b
     return ok;
 }
 
+static bool complete(struct run *run, struct table *table, const struct batch *orphans, row_list *rows,
+                     struct error *err)
+{
+    return table_keeps_history(table) ? complete_each(run, table, orphans, rows, err)
+                                      : complete_mirror(run, table, orphans, rows, err);
+}
+
+static bool reject(struct run *run, struct table *table, const struct batch *refused, row_list *rows, struct error *err)
+{
+    struct batch *described = NULL;
+    bool ok = rejects_describe_refused(run->task, table_mapping(run, table), refused, rows->items,
+                                       (uint32_t)rows->count, &described, err) &&
+              rejects_take(run, table, described, err);
+    batch_destroy(described);
+    return ok;
+}
+
 struct share {
     struct table *table;
     uint64_t tag;
@@ -370,11 +387,16 @@ static struct share *share_out(const struct outlet *outlet, const struct batch *
 
 bool orphans_resolve(struct run *run, struct outlet *outlet, struct table *own, struct error *err)
 {
-    struct batch *orphans = outlet->orphans;
+    /* Either can free the outlet. Refused rows that have to wait keep the writer in need of a flush. */
+    bool refused = !outlet->orphans;
+    struct batch *orphans = refused && run->target->refused ? run->target->refused(outlet->writer) : outlet->orphans;
     if (!orphans)
         return true;
     outlet->orphans = NULL;
+    outlet_count(run, outlet);
     size_t count = outlet->users.count;
+    if (!count)
+        return rejects_shorten(run, outlet, orphans, err);
     struct share *shares = share_out(outlet, orphans);
     struct error own_failure;
     bool ok = true;
@@ -383,8 +405,7 @@ bool orphans_resolve(struct run *run, struct outlet *outlet, struct table *own, 
     for (struct share *share = shares; share < shares + count; share++) {
         struct table *table = share->table;
         if (ok && share->rows.count && table->tag == share->tag && table->outlet &&
-            !(table_keeps_history(table) ? complete_each(run, table, orphans, &share->rows, err)
-                                         : complete_mirror(run, table, orphans, &share->rows, err))) {
+            !(refused ? reject : complete)(run, table, orphans, &share->rows, err)) {
             own_ok = own_ok && table != own;
             own_failure = table == own ? *err : own_failure;
             ok = table == own || table_absorb(run, table, err);

@@ -8,8 +8,8 @@
 typedef ARRAY(uint32_t) row_list;
 
 /*
- * Deals with the orphans of the outlet's last flush, and leaves it flushed. Its tables absorb their failures, which can
- * free it; but a failure of `own`, which may be NULL, is returned.
+ * Deals with the orphans of the outlet's last flush, or else with the rows that the target has refused, and leaves it
+ * flushed. Its tables absorb their failures, which can free it; but a failure of `own`, which may be NULL, is returned.
  */
 bool orphans_resolve(struct run *run, struct outlet *outlet, struct table *own, struct error *err);
 /*

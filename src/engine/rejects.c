@@ -100,6 +100,22 @@ bool rejects_describe(const struct task *task, const struct mapping *mapping, co
     return true;
 }
 
+bool rejects_describe_refused(const struct task *task, const struct mapping *mapping, const struct batch *refused,
+                              const uint32_t *rows, uint32_t count, struct batch **described, struct error *err)
+{
+    struct batch *restored = batch_create(mapping_input(mapping)->source);
+    struct reject *rejects = memory_zeroed(count, sizeof *rejects);
+    mapping_restore(mapping, refused, rows, count, false, restored);
+    for (uint32_t i = 0; i < count; i++) {
+        const struct bad_cell *bad = &refused->bad.items[rows[i]];
+        rejects[i] = (struct reject){i, refused->schema->fields[bad->column].name, bad->reason};
+    }
+    bool ok = rejects_describe(task, mapping, restored, rejects, count, described, err);
+    free(rejects);
+    batch_destroy(restored);
+    return ok;
+}
+
 /* ---- Diverting ---- */
 
 static bool open_rejects(struct run *run, struct outlet **outlet, struct error *err)
@@ -126,6 +142,20 @@ bool rejects_take(struct run *run, struct table *table, const struct batch *desc
     outlet->changed = true;
     outlet_count(run, outlet);
     return true;
+}
+
+bool rejects_shorten(struct run *run, struct outlet *outlet, struct batch *refused, struct error *err)
+{
+    struct column *rows = &refused->columns[ROW];
+    bool ok =
+        rows->heap.size || error_set(err, ERROR_FAILED, "a bad row cannot be diverted: %s", refused->bad.items->reason);
+    column_truncate(rows, 0);
+    column_repeat_bytes(rows, bytes_of_text(""), refused->rows);
+    if (ok)
+        run->target->write(outlet->writer, refused);
+    outlet_count(run, outlet);
+    batch_destroy(refused);
+    return ok;
 }
 
 bool rejects_handle(struct run *run, struct table *table, const struct batch *batch, const struct reject *rejects,

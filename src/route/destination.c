@@ -98,6 +98,7 @@ struct member *destinations_join(struct destinations *set, const char *connectio
     struct destination *destination = destinations_find(set, placement->space, placement->name);
     if (!destination) {
         destination = memory_zeroed(1, sizeof *destination);
+        destination->with_natives = set->driver->keeps_native_types;
         ARRAY_PUSH(set->all, destination);
         destinations_rename(set, destination, placement->space, placement->name);
     }
@@ -211,7 +212,7 @@ const struct schema *destination_schema(struct destination *destination)
             contributions_add(&list, (struct contribution){shape, .decides = !lead->keyed && !shape->keyed});
     }
     const struct schema *old = destination->schema;
-    const struct schema *schema = union_schema(&list, destination->space, destination->name);
+    const struct schema *schema = union_schema(&list, destination->space, destination->name, destination->with_natives);
     bool same = old && old->table == schema->table && text_equal(old->space, schema->space) &&
                 text_equal(old->name, schema->name) && schema_same_shape(old, schema);
     schema_release(same ? schema : old);
@@ -258,7 +259,7 @@ static bool admit(const struct destinations *set, const struct destination *dest
 {
     const struct schema *wanted =
         shape ? union_schema(&(contribution_list){&(struct contribution){shape, .published = true, .decides = true}, 1},
-                             destination->space, destination->name)
+                             destination->space, destination->name, destination->with_natives)
               : schema_create(destination->space, destination->name, 0);
     *existing = NULL;
     bool ok = set->driver->admit(set->target, wanted, occupant, existing, err);

@@ -37,7 +37,7 @@ struct member {
 
 struct destination {
     char *space, *name;
-    bool merged;
+    bool merged, with_natives;
     ARRAY(struct member *) members;
     uint32_t last_id, last_ordinal;
     int64_t commits;

@@ -17,7 +17,7 @@ struct merged {
     const struct slot *oldest, *newest; /* by its name */
     struct type type;
     enum claim claim;
-    bool in_key, identifies;
+    bool in_key, identifies, fed;
     const char *name;
 };
 
@@ -65,6 +65,7 @@ static void merge_slot(struct merging *self, const struct contribution *from, co
     column->claim = MIN(column->claim, claim);
 
     bool whole_row = !from->shape->keyed && (slot_is_from_source(slot) || slot->system == SYSTEM_DELETED);
+    column->fed |= !slot->kept;
     column->in_key |= from->decides && (slot->in_key || whole_row);
     column->identifies |= from->decides && slot->identifies;
 }
@@ -116,7 +117,16 @@ static int by_id(const void *a, const void *b, void *schema)
     return fields[*(const uint32_t *)a].id < fields[*(const uint32_t *)b].id ? -1 : 1;
 }
 
-static struct schema *build(const struct merging *self, const struct shape *lead, const char *space, const char *name)
+/* Only a plain mirror has no values but those that its source's column holds now. */
+static const char *native_type(const struct shape *lead, const struct field *field)
+{
+    const struct slot *slot = shape_find_id(lead, field->id);
+    bool same = slot && slot_is_from_source(slot) && !slot->pinned && type_equal(slot->source.type, field->type);
+    return same && lead->write == WRITE_MIRROR && !shape_system_id(lead, SYSTEM_SHARD) ? slot->source.native : NULL;
+}
+
+static struct schema *build(const struct merging *self, const struct shape *lead, const char *space, const char *name,
+                            bool with_natives)
 {
     struct schema *schema = schema_create(space, name, self->count);
     schema->table = lead->lineage;
@@ -128,6 +138,10 @@ static struct schema *build(const struct merging *self, const struct shape *lead
                                            .type = column->type,
                                            .required = column->identifies,
                                            .identifies = column->identifies};
+        if (with_natives) {
+            schema->fields[i].native = arena_text(&schema->arena, native_type(lead, &schema->fields[i]));
+            schema->fields[i].unfed = !column->fed;
+        }
         if (column->in_key)
             schema->key[schema->key_count++] = i;
     }
@@ -136,7 +150,7 @@ static struct schema *build(const struct merging *self, const struct shape *lead
     return schema;
 }
 
-const struct schema *union_schema(const contribution_list *list, const char *space, const char *name)
+const struct schema *union_schema(const contribution_list *list, const char *space, const char *name, bool with_natives)
 {
     /* The widest deciding shape gives the order. Columns that only others have come before its system fields. */
     const struct contribution *lead = list->items;
@@ -158,7 +172,7 @@ const struct schema *union_schema(const contribution_list *list, const char *spa
         }
     }
     choose_names(&self);
-    const struct schema *schema = build(&self, lead->shape, space, name);
+    const struct schema *schema = build(&self, lead->shape, space, name, with_natives);
     map_free(&self.by_id);
     map_free(&self.by_name);
     arena_free(&self.arena);

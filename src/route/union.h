@@ -19,4 +19,5 @@ void contributions_add(contribution_list *list, struct contribution contribution
  * Has every column of every shape, in the widest of its types and under a name of its own. At least one contribution
  * decides.
  */
-const struct schema *union_schema(const contribution_list *list, const char *space, const char *name);
+const struct schema *union_schema(const contribution_list *list, const char *space, const char *name,
+                                  bool with_natives);

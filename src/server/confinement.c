@@ -35,8 +35,9 @@ static bool is_one_of(const char *words, const char *text)
 
 const char *setting_name(const char *key)
 {
-    bool is_theirs = is_one_of("source.options|source.registry|source.registry_ca", key) ||
-                     text_starts_with(key, "target.storage.") || text_starts_with(key, "target.catalog.");
+    bool is_theirs =
+        is_one_of("source.options|source.registry|source.registry_ca|target.options|target.password", key) ||
+        text_starts_with(key, "target.storage.") || text_starts_with(key, "target.catalog.");
     return is_theirs ? strchr(key, '.') + 1 : NULL;
 }
 
@@ -223,6 +224,17 @@ bool lake_needs_administrator(const json_t *lake)
            json_is_true(json_object_get(lake, "machine_credentials"));
 }
 
+static bool check_remote_lake(const struct server *server, struct arena *arena, const char *url, struct error *err)
+{
+    if (!strstr(url, "://") || strncasecmp(url, "file:", 5) == 0)
+        return error_set(err, ERROR_USAGE, "give a folder by its whole path, or leave it out for a new one");
+    if (words_find("s3|s3a", bytes_of(url, strcspn(url, ":"))).size)
+        return true;
+    return url_split(arena, url).password
+               ? error_set(err, ERROR_USAGE, "a password cannot be in the URL. Give it as the setting `password`")
+               : check_url(server, arena, url, err);
+}
+
 bool confine_lake(const struct server *server, struct scope *scope, int64_t workspace, json_t *lake, const char **field,
                   struct error *err)
 {
@@ -231,14 +243,19 @@ bool confine_lake(const struct server *server, struct scope *scope, int64_t work
     json_t *value;
     json_object_foreach (json_object_get(lake, "settings"), key, value) {
         *field = arena_format(arena, "settings.%s", key);
-        if (!setting_name(arena_format(arena, "target.%s", key)))
-            return error_set(err, ERROR_USAGE, "a lake's settings are storage.NAME and catalog.NAME");
+        bool ok = text_starts_with(key, "options.")
+                      ? check_option(server, arena, key + strlen("options."), json_string_value(value), err)
+                      : (setting_name(arena_format(arena, "target.%s", key)) && !text_equal(key, "options")) ||
+                            error_set(err, ERROR_USAGE,
+                                      "a lake's settings are storage.NAME and catalog.NAME, or for a database password "
+                                      "and options.NAME");
+        if (!ok)
+            return false;
     }
     *field = "url";
     const char *url = json_text_at(lake, "url");
     if (url[0] != '/')
-        return (strstr(url, "://") && strncasecmp(url, "file:", 5) != 0) ||
-               error_set(err, ERROR_USAGE, "give a folder by its whole path, or leave it out for a new one");
+        return check_remote_lake(server, arena, url, err);
     if (is_within(arena, url, workspace_folder(server, arena, workspace)))
         return true;
     const json_t *folders =

@@ -107,7 +107,7 @@ static const struct schema *schema_of(const struct schema *source, const struct 
         if (slot->node->untyped)
             continue;
         struct field field = field_copy(&slot->field, &schema->arena);
-        if (!type_equal(field.type, slot->node->type))
+        if (slot->node->index >= source->field_count || !type_equal(field.type, slot->node->type))
             field.native = NULL;
         field.type = slot->node->type;
         field.required &= slot->key_index != NOT_IN_KEY;

@@ -20,6 +20,25 @@ struct target_view;   /* one committed state of a table, for reading */
 /* The space of the task's own tables, such as that of its rejected rows. */
 #define TARGET_OWN_SPACE "calve_meta"
 
+/* How the names of the tables begin that a driver makes for its own work. No task syncs those. */
+#define TARGET_WORK_PREFIX "_calve_"
+
+/* Where the rows come from, for a target that may be the very same database. */
+struct target_sources {
+    const char *driver; /* NULL if the task has no source */
+    size_t count;
+    const struct options *(*options)(const void *self, size_t index);
+    bool (*selects)(const void *self, const char *space, const char *name);
+    const void *self;
+};
+
+/* The first option of every driver. */
+#define TARGET_EXISTING_OPTION                                                                                   \
+    {                                                                                                            \
+        "target.existing", OPTION_CHOICE, "refuse", "What to do with a target table that Calve did not create.", \
+            "refuse|adopt|replace"                                                                               \
+    }
+
 /* Outlives the target. */
 struct target_config {
     const struct options *options; /* target.url and the driver's own */
@@ -27,6 +46,7 @@ struct target_config {
     unsigned threads;
     size_t writer_memory; /* for each stage, and each table while it is flushed */
     bool takes_changes;   /* false if tables will only ever be replaced */
+    struct target_sources sources;
 };
 
 /* One line of the task's record. In a commit, a NULL value removes it. */
@@ -99,7 +119,10 @@ struct target_driver {
     const char *name;
     const char *schemes; /* of its URLs; the driver that lists "file" also takes plain paths */
     const struct option *options;
+    bool keeps_native_types; /* so fields have `native`, in the source's words, where that type holds all values */
 
+    /* Optional. Checks target.url (ERROR_USAGE). `*space` is one that it names in place of the source's, or NULL. */
+    bool (*read_url)(const struct options *options, struct arena *arena, const char **space, struct error *err);
     /* Changes nothing. */
     bool (*open)(const struct target_config *config, struct target **target, struct error *err);
     void (*close)(struct target *target);
@@ -179,6 +202,8 @@ struct target_driver {
      */
     struct target_stage *(*stage_open)(struct target_table *table);
     bool (*stage_write)(struct target_stage *stage, const struct batch *batch, struct error *err);
+    /* Optional. As `refused`, for the last stage_write. */
+    struct batch *(*stage_refused)(struct target_stage *stage);
     /* Both end the stage. The caller frees `*token`, which holds across restarts once a later commit has succeeded. */
     bool (*stage_seal)(struct target_stage *stage, char **token, struct error *err);
     void (*stage_abandon)(struct target_stage *stage);
@@ -204,6 +229,7 @@ struct target_driver {
      * absent cells of an OP_UPDATE keep what is stored under the old key. Where keys repeat, a delete removes one row.
      */
     void (*write)(struct target_writer *writer, const struct batch *batch);
+    /* In bytes. Not 0 for as long as another flush has work to do. */
     size_t (*buffered)(const struct target_writer *writer);
     /*
      * Applies the buffer and frees it; publishes nothing. Distinct tables may be flushed at once. A row whose absent
@@ -211,6 +237,11 @@ struct target_driver {
      * in `*orphans` (else NULL), in the table's schema and with the ids that the caller gave.
      */
     bool (*flush)(struct target_writer *writer, struct batch **orphans, struct error *err);
+    /*
+     * Optional. Hands over the rows that the target would not take, or NULL. They are as orphans are, and each has one
+     * bad cell with the reason, in the order of the rows.
+     */
+    struct batch *(*refused)(struct target_writer *writer);
     /*
      * Gives the shard these sealed chunks; with none and KEEP_NOTHING, it is emptied. That drops its buffered changes,
      * and any other `keeping` needs a flushed writer. ERROR_STALE if a chunk is unusable.

@@ -12,6 +12,7 @@ struct task_details {
     const char *carrier_space;
     bool includes_all_carriers, includes_all_carried; /* source.include has no pattern of that kind */
     const char *selection;
+    const char *target_space; /* that the target's URL names, or NULL */
     struct rule_set rules;
     enum ddl_policy ddl[DDL_COUNT];
     struct arena arena;

@@ -46,7 +46,8 @@ const struct option task_keys[] = {
      NULL, 8 * KIB, INT64_C(1) << 40},
 
     {"target.url", OPTION_TEXT, NULL,
-     "Where the copies go. A folder is an Iceberg lake; a relative path starts at the current directory. Required."},
+     "Where the copies go: a database's URL, or a folder or s3:// URL for an Iceberg lake. A relative path starts at "
+     "the current directory. Required."},
 
     {"tables", OPTION_RULES, NULL, "Where tables go, and in what form. Every rule that matches applies, in order."},
 

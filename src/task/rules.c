@@ -134,7 +134,8 @@ struct rules task_rules(const struct task *task, const struct connection *connec
         [PLACEHOLDER_SCHEMA] = space,
         [PLACEHOLDER_TABLE] = name,
     };
-    rules.space = target ? name_template_fill(target->space, values, arena) : arena_text(arena, space);
+    const char *usual_space = task->details->target_space ? task->details->target_space : space;
+    rules.space = target ? name_template_fill(target->space, values, arena) : arena_text(arena, usual_space);
     rules.name = target ? name_template_fill(target->name, values, arena) : arena_text(arena, name);
     return rules;
 }

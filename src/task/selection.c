@@ -31,7 +31,7 @@ static bool selects(const void *self, const char *space, const char *name)
     bool all =
         text_equal(space, details->carrier_space) ? details->includes_all_carriers : details->includes_all_carried;
     return (all || pattern_set_matches(&details->include, space, name)) &&
-           !pattern_set_matches(&details->exclude, space, name);
+           !pattern_set_matches(&details->exclude, space, name) && !text_starts_with(name, TARGET_WORK_PREFIX);
 }
 
 struct selector task_selector(const struct task *task)

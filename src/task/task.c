@@ -44,6 +44,13 @@ static bool require_ends(const struct task_input *input, const struct task *task
     return error_set(err, ERROR_USAGE, "the %s is missing. Give SOURCE and TARGET, or -f FILE", missing);
 }
 
+static bool read_target_url(const struct settings *settings, struct task *task, struct error *err)
+{
+    return !task->target->read_url ||
+           task->target->read_url(task->options, &task->details->arena, &task->details->target_space, err) ||
+           settings_error(settings, "target.url", 0, err);
+}
+
 static bool take_patterns(const struct settings *settings, const struct options *options, const char *key,
                           struct pattern_set *set, struct error *err)
 {
@@ -174,8 +181,9 @@ bool task_load(const struct drivers *drivers, const struct task_input *input, st
     struct settings settings = {0};
     bool ok = settings_gather(&settings, input, err) && choose_drivers(drivers, &settings, loaded, err) &&
               settings_apply_rest(&settings, loaded->details->options, err) && require_ends(input, loaded, err) &&
-              connections_describe(&settings, loaded, err) && take_selection(&settings, loaded, err) &&
-              take_read_mode(&settings, loaded, err) && take_start(&settings, loaded, err) &&
+              connections_describe(&settings, loaded, err) && read_target_url(&settings, loaded, err) &&
+              take_selection(&settings, loaded, err) && take_read_mode(&settings, loaded, err) &&
+              take_start(&settings, loaded, err) &&
               rule_set_read(&loaded->details->rules, settings_find(&settings, "tables"), err);
     settings_free(&settings);
     if (ok)

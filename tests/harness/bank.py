@@ -17,6 +17,7 @@ from typing import Any, Self
 from harness.lake import Lake
 from harness.readers import PYICEBERG, Reader
 from harness.source import Source
+from harness.values import Rows
 
 OPENING_BALANCE = 1000
 TELLERS = 2
@@ -166,10 +167,8 @@ class Bank:
         yield
         self.__enter__()
 
-    def _audit_snapshot(self, lake: Lake, table: tuple[str, str], snapshot: Any, reader: Reader) -> None:
-        rows = reader.read(lake, table, snapshot=snapshot.snapshot_id)
-        where = f"snapshot {snapshot.sequence_number} of {table[1]}"
-        if table[1] == "ledger":
+    def audit_rows(self, table: str, rows: Rows, where: str) -> None:
+        if table == "ledger":
             assert sum(rows.column("amount")) == 0, where
             assert rows.column("amount").count(0) == LEDGER_PAGES, where
         else:
@@ -178,6 +177,11 @@ class Bank:
             assert sum(rows.column("balance")) == self.accounts * OPENING_BALANCE, where
             for owner, version, text in rows.project(["owner", "version", "memo"]).rows:
                 assert text == memo(owner, version), f"{where}: the memo of owner {owner}"
+
+    def _audit_snapshot(self, lake: Lake, table: tuple[str, str], snapshot: Any, reader: Reader) -> None:
+        rows = reader.read(lake, table, snapshot=snapshot.snapshot_id)
+        where = f"snapshot {snapshot.sequence_number} of {table[1]}"
+        self.audit_rows(table[1], rows, where)
         position, moves = json.loads(snapshot.summary["calve.mark"])["position"], sum(rows.column("moves"))
         assert self._moves_at.setdefault(position, moves) == moves, f"{where} disagrees with the other table"
 

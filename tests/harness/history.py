@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from harness.compare import assert_same_rows
 from harness.lake import Lake
-from harness.readers import PYICEBERG
+from harness.readers import PYICEBERG, Reader
 from harness.source import Source
 from harness.values import Row, Rows, TableName
 
@@ -40,14 +40,16 @@ def replay(log: Rows, columns: Sequence[str], key: Sequence[str]) -> Rows:
     return Rows(list(columns), [*keyed.values(), *counted.elements()])
 
 
-def assert_replays_to_source(source: Source, lake: Lake, table: TableName, key: Sequence[str]) -> None:
+def assert_replays_to_source(
+    source: Source, lake: Lake, table: TableName, key: Sequence[str], reader: Reader = PYICEBERG
+) -> None:
     expected = source.expected(table)
-    assert_same_rows(expected, replay(PYICEBERG.read(lake, table), expected.columns, key), f"{table}, replayed")
+    assert_same_rows(expected, replay(reader.read(lake, table), expected.columns, key), f"{table}, replayed")
 
 
-def assert_live_rows_equal(source: Source, lake: Lake, table: TableName) -> None:
+def assert_live_rows_equal(source: Source, lake: Lake, table: TableName, reader: Reader = PYICEBERG) -> None:
     """Columns that the source lacks may keep the values that deleted rows had in an earlier type, and no others."""
-    expected, rows = source.expected(table), PYICEBERG.read(lake, table)
+    expected, rows = source.expected(table), reader.read(lake, table)
     assert None not in rows.column(DELETED), f"a row of {table} is neither deleted nor live"
     live = rows.filter(DELETED, lambda deleted: not deleted)
     columns = [name for name in live.columns if not name.startswith("_calve_")]

@@ -36,11 +36,13 @@ function Place({ drivers, draft, change, error }: Fields<Lake> & { drivers: Driv
       {administrator && (
         <>
           <SettingsFields options={driver.options} endpoint={draft} onChange={(settings) => change({ settings })} />
-          <Checkbox
-            label={t("Use the server's own AWS credentials")}
-            checked={draft.machine_credentials ?? false}
-            onChange={(event) => change({ machine_credentials: event.target.checked })}
-          />
+          {driver.options.some(({ key }) => key.startsWith("target.storage.")) && (
+            <Checkbox
+              label={t("Use the server's own AWS credentials")}
+              checked={draft.machine_credentials ?? false}
+              onChange={(event) => change({ machine_credentials: event.target.checked })}
+            />
+          )}
         </>
       )}
     </>

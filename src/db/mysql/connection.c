@@ -246,12 +246,15 @@ static bool transfer(struct my *my, bool writes, uint8_t *data, size_t size, siz
 bool my_send(struct my *my, uint8_t command, struct bytes arguments, struct error *err)
 {
     my->code = 0;
-    if (arguments.size + 1 >= MY_LONGEST_PACKET)
-        return error_set(err, ERROR_FAILED, "a statement for MySQL would be longer than 16 MiB");
     struct buffer packet = {0};
-    buffer_le32(&packet, (uint32_t)arguments.size + 1);
-    buffer_u8(&packet, command);
-    buffer_append(&packet, arguments.data, arguments.size);
+    struct cursor rest = cursor_over(arguments);
+    for (uint32_t part = 0, size = MY_LONGEST_PACKET; size == MY_LONGEST_PACKET; part++) {
+        size = (uint32_t)MIN(cursor_left(&rest) + !part, MY_LONGEST_PACKET);
+        buffer_le32(&packet, size | part << 24);
+        buffer_append(&packet, &command, !part);
+        struct bytes taken = cursor_bytes(&rest, size - !part);
+        buffer_append(&packet, taken.data, taken.size);
+    }
     bool ok = true;
     for (size_t sent = 0, moved; ok && sent < packet.size; sent += moved) {
         short blocked;

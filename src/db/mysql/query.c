@@ -42,11 +42,11 @@ static bool read_columns(struct my *my, uint64_t count, text_list *names, struct
     return my_receive(my, &packet, err) && (my_is_end(packet) || malformed(err));
 }
 
-static bool read_result(struct my *my, struct error *err)
+bool my_stream(struct my *my, struct bytes statement, text_sink *take, void *self, struct error *err)
 {
-    struct my_result *result = &my->result;
     struct bytes packet;
-    if (!my_receive(my, &packet, err))
+    my_result_free(&my->result);
+    if (!my_send(my, COMMAND_QUERY, statement, err) || !my_receive(my, &packet, err))
         return false;
     if (packet.data[0] == NULL_CELL)
         return error_set(err, ERROR_FAILED, "the server asked for a local file, which Calve never sends");
@@ -54,20 +54,30 @@ static bool read_result(struct my *my, struct error *err)
     uint64_t columns = my_read_number(&in);
     if (!columns)
         return true;
-    if (!read_columns(my, columns, &result->names, NULL, err))
+    if (!read_columns(my, columns, &my->result.names, NULL, err))
         return false;
-    for (; my_receive(my, &packet, err); result->rows++) {
-        if (my_is_end(packet))
-            return true;
+    struct bytes *cells = memory_zeroed(columns, sizeof *cells);
+    bool ok = true;
+    while (ok && (ok = my_receive(my, &packet, err)) && !my_is_end(packet)) {
         in = cursor_over(packet);
         for (uint64_t i = 0; i < columns; i++) {
             bool null = cursor_left(&in) && *in.at == NULL_CELL && cursor_u8(&in);
-            ARRAY_PUSH(result->cells, null ? "" : arena_copy(&result->arena, my_read_counted(&in)));
+            cells[i] = null ? (struct bytes){0} : my_read_counted(&in);
         }
-        if (in.failed)
-            return malformed(err);
+        ok = in.failed ? malformed(err) : take(self, cells, columns, err);
     }
-    return false;
+    free(cells);
+    return ok;
+}
+
+static bool keep_row(void *self, const struct bytes *cells, size_t count, struct error *err)
+{
+    (void)err;
+    struct my_result *result = self;
+    for (size_t i = 0; i < count; i++)
+        ARRAY_PUSH(result->cells, cells[i].data ? arena_copy(&result->arena, cells[i]) : "");
+    result->rows++;
+    return true;
 }
 
 bool my_run(struct my *my, struct error *err, const char *format, ...)
@@ -76,8 +86,7 @@ bool my_run(struct my *my, struct error *err, const char *format, ...)
     va_start(arguments, format);
     char *statement = text_vformat(format, arguments);
     va_end(arguments);
-    my_result_free(&my->result);
-    bool ok = my_send(my, COMMAND_QUERY, bytes_of_text(statement), err) && read_result(my, err);
+    bool ok = my_stream(my, bytes_of_text(statement), keep_row, &my->result, err);
     free(statement);
     return ok;
 }

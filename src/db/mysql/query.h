@@ -2,9 +2,12 @@
 #pragma once
 
 #include "db/mysql/connection.h"
+#include "db/text_sink.h"
 
 /* Runs one statement. Its rows are in `my->result` until the next. */
 bool my_run(struct my *my, struct error *err, const char *format, ...) PRINTF_LIKE(3, 4);
+/* The same, giving each row to `take`, which may be NULL if there are none. If that fails, close the connection. */
+bool my_stream(struct my *my, struct bytes statement, text_sink *take, void *self, struct error *err);
 /* Hands over the last result, which the caller then frees. */
 struct my_result my_take_result(struct my *my);
 

@@ -286,6 +286,11 @@ bool pg_send(struct pg *pg, struct bytes message, struct error *err)
     return flush(pg, err);
 }
 
+bool pg_end_copy(struct pg *pg, struct error *err)
+{
+    return complete(pg, PQputCopyEnd(pg->conn, NULL) == 1, err);
+}
+
 void pg_end_stream(struct pg *pg, int timeout_ms)
 {
     int64_t deadline = clock_steady_ms() + timeout_ms;

@@ -77,5 +77,7 @@ enum pg_received pg_receive(struct pg *pg, struct bytes *message, struct error *
 /* Returns when it is worth calling pg_receive, or `wake` (which may be NULL) is set, or the time is up. */
 bool pg_await_messages(struct pg *pg, const struct latch *wake, int timeout_ms, struct error *err);
 bool pg_send(struct pg *pg, struct bytes message, struct error *err);
+/* Ends a COPY FROM, and gives its outcome. */
+bool pg_end_copy(struct pg *pg, struct error *err);
 /* Ends a replication stream, and gives the server `timeout_ms` to act on all that was sent, whatever the latch says. */
 void pg_end_stream(struct pg *pg, int timeout_ms);

@@ -18,8 +18,7 @@
 #define SMALL_TABLE_BYTES ((int64_t)(256 * KIB))
 
 static const struct option lake_options[] = {
-    {"target.existing", OPTION_CHOICE, "refuse", "What to do with a target table that Calve did not create.",
-     "refuse|adopt|replace"},
+    TARGET_EXISTING_OPTION,
     {"target.format_version", OPTION_CHOICE, "2", "The Iceberg format version of new tables.", "2|3"},
     {"target.keep_snapshots", OPTION_DURATION, "24h",
      "How long old snapshots are kept. They are thinned, so that metadata stays small."},

@@ -1,0 +1,288 @@
+#include "target/sql/rows.h"
+
+#include "model/batch_codec.h"
+#include "model/decimal.h"
+#include "target/sql/texts_to_rows.h"
+
+#define LISTED_KEYS 10000
+#define LISTED_BYTES (512 * KIB)
+#define MOST_REFUSED 10000
+
+/* ---- Picks ---- */
+
+static void add_pick(pick_list *picks, const struct relation *relation, const struct schema *schema, uint32_t index)
+{
+    const struct sql_column *column = relation_by_id(relation, schema->fields[index].id);
+    if (column)
+        ARRAY_PUSH(*picks, (struct pick){index, column});
+}
+
+pick_list pick_fields(const struct relation *relation, const struct schema *schema)
+{
+    pick_list picks = {0};
+    for (uint32_t i = 0; i < schema->field_count; i++)
+        add_pick(&picks, relation, schema, i);
+    return picks;
+}
+
+pick_list pick_key(const struct relation *relation, const struct schema *schema)
+{
+    pick_list picks = {0};
+    for (uint32_t i = 0; i < schema->key_count; i++)
+        add_pick(&picks, relation, schema, schema->key[i]);
+    return schema->key_count ? picks : pick_fields(relation, schema);
+}
+
+pick_list pick_written(const struct relation *relation, const struct schema *schema, bool with_unfed)
+{
+    pick_list picks = pick_fields(relation, schema);
+    size_t kept = 0;
+    for (size_t i = 0; i < picks.count; i++)
+        if (!picks.items[i].column->generated && (with_unfed || !schema->fields[picks.items[i].index].unfed))
+            picks.items[kept++] = picks.items[i];
+    picks.count = kept;
+    return picks;
+}
+
+const char *pick_names(const struct dialect *dialect, pick_list picks, struct arena *arena)
+{
+    struct buffer names = {0};
+    for (size_t i = 0; i < picks.count; i++)
+        buffer_printf(&names, "%s%s", i ? "," : "", dialect->quote(arena, picks.items[i].column->name));
+    const char *kept = arena_text(arena, buffer_text(&names));
+    buffer_free(&names);
+    return kept;
+}
+
+row_list all_rows(const struct batch *batch)
+{
+    row_list rows = {memory_resize(NULL, batch->rows, sizeof(uint32_t)), batch->rows, batch->rows};
+    for (uint32_t row = 0; row < batch->rows; row++)
+        rows.items[row] = row;
+    return rows;
+}
+
+/* ---- Finding the rows that the server refuses ---- */
+
+struct isolation {
+    struct row_set set;
+    bool (*attempt)(const struct isolation *self, row_list rows, struct error *err);
+    struct loading loading;
+    struct batch *refused; /* NULL if they only need to be left out */
+};
+
+static row_list part_of(row_list rows, size_t first, size_t count)
+{
+    return (row_list){rows.items + first, count};
+}
+
+static bool note_refused(const struct isolation *self, uint32_t row, struct error *err)
+{
+    struct batch *refused = self->refused;
+    if (!refused)
+        return true;
+    if (refused->rows >= MOST_REFUSED) {
+        err->kind = ERROR_TABLE;
+        return error_wrap(err, "the target refuses over %d rows at once. Mend the table's types or constraints there",
+                          MOST_REFUSED);
+    }
+    /* Servers say which column they mean only in words. */
+    uint32_t blamed = self->set.picks.items->index;
+    size_t longest = 0;
+    for (const struct pick *pick = self->set.picks.items; pick < self->set.picks.items + self->set.picks.count;
+         pick++) {
+        const char *at = strstr(err->message, pick->column->name);
+        size_t size = strlen(pick->column->name);
+        if (at && at > err->message && strchr("'\"`( ", at[-1]) && strchr("'\"`):", at[size]) && size > longest &&
+            pick->index < refused->schema->field_count) {
+            blamed = pick->index;
+            longest = size;
+        }
+    }
+    batch_append(refused, self->set.batch, row, 1);
+    batch_mark_bad(refused, refused->rows - 1, blamed, "the target refuses the row: %.500s", err->message);
+    return true;
+}
+
+static bool isolate(const struct isolation *self, row_list rows, struct error *err)
+{
+    struct link *link = self->set.link;
+    if (!link_run(link, err, "SAVEPOINT attempt"))
+        return false;
+    if (self->attempt(self, rows, err))
+        return link_run(link, err, "RELEASE SAVEPOINT attempt");
+    if (link->refusal != REFUSAL_VALUE || !link_run(link, err, "ROLLBACK TO SAVEPOINT attempt") ||
+        !link_run(link, err, "RELEASE SAVEPOINT attempt"))
+        return false;
+    size_t half = rows.count / 2;
+    return half ? isolate(self, part_of(rows, 0, half), err) &&
+                      isolate(self, part_of(rows, half, rows.count - half), err)
+                : note_refused(self, *rows.items, err);
+}
+
+/* ---- Writing ---- */
+
+static bool has_finer_time(const struct column *column, uint32_t row, unsigned digits)
+{
+    if (column->type.kind == TYPE_TIMESTAMP || column->type.kind == TYPE_TIMESTAMPTZ)
+        return column_i64(column, row) % (int64_t)powers_of_ten[FULL_TIME_DIGITS - digits];
+    struct bytes text = column->type.kind == TYPE_STRING ? column_bytes(column, row) : bytes_of_text("");
+    const uint8_t *point = memchr(text.data, '.', text.size);
+    for (size_t at = point ? (size_t)(point - text.data) + 1 + digits : text.size; at < text.size; at++)
+        if (text.data[at] != '0')
+            return true;
+    return false;
+}
+
+static bool check_times(const struct isolation *self, row_list rows, struct error *err)
+{
+    for (const struct pick *pick = self->set.picks.items; pick < self->set.picks.items + self->set.picks.count;
+         pick++) {
+        for (size_t i = 0; pick->column->time_digits < FULL_TIME_DIGITS && i < rows.count; i++) {
+            if (has_finer_time(&self->set.batch->columns[pick->index], rows.items[i], pick->column->time_digits)) {
+                self->set.link->refusal = REFUSAL_VALUE;
+                return error_set(err, ERROR_FAILED, "the column \"%s\" has the type %s, which would round the time",
+                                 pick->column->name, pick->column->stored_as);
+            }
+        }
+    }
+    return true;
+}
+
+static bool try_insert(const struct isolation *self, row_list rows, struct error *err)
+{
+    return check_times(self, rows, err) &&
+           link_load(self->set.link, &self->loading, rows.items, (uint32_t)rows.count, err);
+}
+
+bool rows_insert(struct row_set set, bool replaces, struct batch *refused, struct error *err)
+{
+    if (!set.rows.count)
+        return true;
+    struct arena arena = {0};
+    const char *names = pick_names(set.link->dialect, set.picks, &arena);
+    names = set.stamp.column ? arena_format(&arena, "%s,%s", names, set.stamp.column) : names;
+    struct isolation self = {
+        set, try_insert, {set.relation->quoted, names, set.picks, set.batch, set.stamp.number, replaces}, refused};
+    bool ok = (refused ? isolate : try_insert)(&self, set.rows, err);
+    arena_free(&arena);
+    return ok;
+}
+
+/* Appends a condition for the first of `rows`, and returns how many it took. */
+static size_t put_matching(struct buffer *out, const struct row_set *set, row_list rows)
+{
+    const struct dialect *dialect = set->link->dialect;
+    struct arena arena = {0};
+    bool tuples = set->picks.count > 1;
+    buffer_printf(out, "(%s) IN (", pick_names(dialect, set->picks, &arena));
+    if (tuples && dialect->open_tuples)
+        dialect->open_tuples(out, set->relation, set->picks, &arena);
+    size_t taken = 0;
+    for (; taken < MIN(rows.count, LISTED_KEYS) && (!taken || out->size < LISTED_BYTES); taken++) {
+        for (size_t i = 0; i < set->picks.count; i++) {
+            buffer_append(out, i ? "," : "(", tuples);
+            dialect->put_literal(out, &set->batch->columns[set->picks.items[i].index], rows.items[taken]);
+        }
+        buffer_puts(out, tuples ? ")," : ",");
+    }
+    out->data[out->size - 1] = ')';
+    arena_free(&arena);
+    return taken;
+}
+
+static bool try_delete(const struct isolation *self, row_list rows, struct error *err)
+{
+    struct buffer statement = {0};
+    bool ok = true;
+    for (size_t done = 0; ok && done < rows.count; statement.size = 0) {
+        buffer_printf(&statement, "DELETE FROM %s WHERE ", self->set.relation->quoted);
+        done += put_matching(&statement, &self->set, part_of(rows, done, rows.count - done));
+        ok = link_read(self->set.link, buffer_text(&statement), NULL, NULL, err);
+    }
+    buffer_free(&statement);
+    return ok;
+}
+
+/* A key that the column's type cannot hold is in no row. */
+bool rows_delete(struct row_set set, struct error *err)
+{
+    return !set.rows.count || isolate(&(struct isolation){set, try_delete}, set.rows, err);
+}
+
+/* ---- Reading ---- */
+
+bool rows_read(struct link *link, const struct relation *relation, const char *condition, struct reading reading,
+               struct error *err)
+{
+    struct arena arena = {0};
+    struct buffer query = {0};
+    buffer_puts(&query, reading.picks.count ? "SELECT" : "SELECT 1");
+    for (size_t i = 0; i < reading.picks.count; i++) {
+        const struct pick *pick = &reading.picks.items[i];
+        buffer_printf(&query, "%s %s", i ? "," : "",
+                      link->dialect->selected(&arena, pick->column, reading.schema->fields[pick->index].type));
+    }
+    buffer_printf(&query, " FROM %s%s%s", relation->quoted, condition ? " WHERE " : "", condition ? condition : "");
+    struct conversion *conversion = conversion_create(&reading, link->dialect->reads_raw_binary);
+    bool ok = link_read(link, buffer_text(&query), conversion_take, conversion, err) && conversion_end(conversion, err);
+    conversion_destroy(conversion);
+    buffer_free(&query);
+    arena_free(&arena);
+    return ok;
+}
+
+bool rows_read_matching(struct row_set set, struct reading reading, struct error *err)
+{
+    struct buffer condition = {0};
+    bool ok = true;
+    for (size_t done = 0; ok && done < set.rows.count; condition.size = 0) {
+        done += put_matching(&condition, &set, part_of(set.rows, done, set.rows.count - done));
+        ok = rows_read(set.link, set.relation, buffer_text(&condition), reading, err);
+    }
+    buffer_free(&condition);
+    return ok;
+}
+
+/* ---- Setting aside ---- */
+
+bool rows_spool(struct spool *spool, const struct batch *batch, struct spooled *range, struct error *err)
+{
+    if (range->from == range->to)
+        range->from = spool_size(spool);
+    uint32_t step = (uint32_t)MAX((size_t)batch->rows * BATCH_BYTES / MAX(batch_memory(batch), BATCH_BYTES), 1);
+    struct batch *part = batch_create(batch->schema);
+    struct buffer encoded = {0};
+    bool ok = true;
+    for (uint32_t first = 0, end; ok && first < batch->rows; first = end) {
+        end = MIN(first + step, batch->rows);
+        end += end < batch->rows && batch->ops[end - 1] == OP_BEFORE;
+        batch_clear(part);
+        batch_append(part, batch, first, end - first);
+        encoded.size = 0;
+        batch_encode(part, &encoded);
+        ok = spool_add(spool, buffer_bytes(&encoded), err);
+    }
+    range->to = spool_size(spool);
+    buffer_free(&encoded);
+    batch_destroy(part);
+    return ok;
+}
+
+bool rows_unspool(struct spool *spool, struct spooled range, const struct schema *schema, struct sink sink,
+                  struct error *err)
+{
+    struct batch *part = batch_create(schema);
+    bool ok = true;
+    for (spool_seek(spool, range.from); ok && spool->read < range.to;) {
+        struct bytes encoded;
+        batch_clear(part);
+        if (!(ok = spool_next(spool, &encoded, err)))
+            break;
+        struct cursor in = cursor_over(encoded);
+        ok = (batch_decode(&in, part) || error_set(err, ERROR_TRANSIENT, "a temporary file is damaged")) &&
+             sink.put(sink.self, part, err);
+    }
+    batch_destroy(part);
+    return ok;
+}

@@ -1,0 +1,57 @@
+/* Batches into a table, out of it, and as the keys of rows to remove. */
+#pragma once
+
+#include "base/spool.h"
+#include "target/sql/link.h"
+
+typedef ARRAY(uint32_t) row_list;
+
+/* Those of the schema's fields, or of its key, that the relation has. The caller frees `items`. */
+pick_list pick_fields(const struct relation *relation, const struct schema *schema);
+pick_list pick_key(const struct relation *relation, const struct schema *schema);
+/* Leaves out the columns that the server computes, and those that nothing feeds unless `with_unfed`. */
+pick_list pick_written(const struct relation *relation, const struct schema *schema, bool with_unfed);
+/* Their columns' names, quoted, with commas. */
+const char *pick_names(const struct dialect *dialect, pick_list picks, struct arena *arena);
+row_list all_rows(const struct batch *batch);
+
+/* Some columns of some rows of a batch, and the table that they are for. All is borrowed. */
+struct row_set {
+    struct link *link;
+    const struct relation *relation;
+    pick_list picks;
+    const struct batch *batch;
+    row_list rows;
+    struct stamp stamp; /* for rows_insert */
+};
+
+/*
+ * With `refused`, which is in the batch's schema, the link is in a transaction and the rows that the server will not
+ * take are appended there instead, each with a bad cell. Without it, such a row is a failure.
+ */
+bool rows_insert(struct row_set set, bool replaces, struct batch *refused, struct error *err);
+/* Deletes the rows that equal one of the set in the picked columns. The link is in a transaction. */
+bool rows_delete(struct row_set set, struct error *err);
+
+/* What to read: the picked columns, as the fields of `schema` at their indexes. Other fields are NULL. */
+struct reading {
+    const struct schema *schema;
+    pick_list picks;
+    struct sink sink; /* a value that its field cannot hold is a bad cell */
+};
+
+/* `condition` may be NULL. A failure of the sink is as for link_read. */
+bool rows_read(struct link *link, const struct relation *relation, const char *condition, struct reading reading,
+               struct error *err);
+/* Reads the rows that equal one of the set, whose rows are distinct, in its picked columns. */
+bool rows_read_matching(struct row_set set, struct reading reading, struct error *err);
+
+/* Rows set aside in a spool. */
+struct spooled {
+    uint64_t from, to;
+};
+
+/* Appends to `*range`, which is zeroed or ends where the spool does. */
+bool rows_spool(struct spool *spool, const struct batch *batch, struct spooled *range, struct error *err);
+bool rows_unspool(struct spool *spool, struct spooled range, const struct schema *schema, struct sink sink,
+                  struct error *err);

@@ -1,0 +1,124 @@
+/*
+ * Chores are an object. `space` and `name` say where the table is. `columns` lists Calve's columns in order, each
+ * with its next name or null. `displaces` drops what holds its name first, and `drops` drops it too.
+ */
+#include "target/sql/settle.h"
+
+#include "base/fault.h"
+#include "target/sql/layout.h"
+#include "target/sql/session.h"
+
+static const char *next_name(const struct schema *schema, const struct sql_column *column)
+{
+    uint32_t index = schema_find_id(schema, column->id, 0);
+    if (column->id)
+        return index < schema->field_count ? schema->fields[index].name : NULL;
+    bool is_leftover = text_starts_with(column->name, NEW_COLUMN_PREFIX) || text_equal(column->name, CHUNK_COLUMN);
+    return is_leftover ? NULL : column->name;
+}
+
+char *settle_plan(const struct target_table *table, bool drops)
+{
+    const struct relation *home = &table->home;
+    struct arena arena = {0};
+    struct place place = layout_place(table->target, table->schema->space, table->schema->name, &arena);
+    bool any = drops || !text_equal(place.space, home->space) || !text_equal(place.name, home->name);
+    json_t *columns = json_array();
+    for (const struct sql_column *column = home->columns.items; column < home->columns.items + home->columns.count;
+         column++) {
+        const char *name = next_name(table->schema, column);
+        any = any || !text_equal(name, column->name);
+        if (column->id || !name)
+            json_array_append_new(columns, json_pack("[ss?]", column->name, name));
+    }
+    json_t *chores = json_pack("{ss ss so sb sb}", "space", home->space, "name", home->name, "columns", columns,
+                               "displaces", table->displaces, "drops", drops);
+    char *text = any ? json_dumps(chores, JSON_COMPACT) : NULL;
+    json_decref(chores);
+    arena_free(&arena);
+    return text;
+}
+
+/* After any change the old names are no longer all there in their order, since new columns come under work names. */
+static bool rename_columns(struct link *link, const struct relation *home, const json_t *columns, struct arena *arena,
+                           struct error *err)
+{
+    const char **names = arena_alloc(arena, home->columns.count, sizeof *names);
+    size_t met = 0;
+    bool any = false;
+    for (size_t i = 0; i < home->columns.count; i++) {
+        const json_t *pair = json_array_get(columns, met);
+        const char *name = home->columns.items[i].name;
+        bool is_listed = text_equal(json_string_value(json_array_get(pair, 0)), name);
+        names[i] = is_listed ? json_string_value(json_array_get(pair, 1)) : name;
+        met += is_listed;
+        any = any || !text_equal(names[i], name);
+    }
+    bool is_due = met == json_array_size(columns);
+    return !is_due || !any || link_run(link, err, "%s", link->dialect->rename_columns(arena, home, names));
+}
+
+/* Moving comes last, so nothing is left to do for a table that is no longer at its home. */
+static bool do_chores(struct link *link, const json_t *chores, struct place place, struct arena *arena,
+                      struct error *err)
+{
+    struct relation home, final;
+    relation_init(&final, link->dialect, place.space, place.name);
+    bool ok = relation_inspect(&home, link, json_text_at(chores, "space"), json_text_at(chores, "name"), err);
+    bool drops = json_is_true(json_object_get(chores, "drops"));
+    if (ok && home.exists) {
+        ok = (drops || rename_columns(link, &home, json_object_get(chores, "columns"), arena, err)) &&
+             (!json_is_true(json_object_get(chores, "displaces")) ||
+              link_run(link, err, "DROP TABLE IF EXISTS %s", final.quoted));
+        fault_point("target.half_settled");
+        if (ok && drops)
+            ok = link_run(link, err, "DROP TABLE %s", home.quoted);
+        else if (ok && !text_equal(home.quoted, final.quoted))
+            ok = link_make_space(link, place.space, err) &&
+                 link_run(link, err, "%s", link->dialect->move(arena, &home, place.space, place.name));
+    }
+    relation_free(&home);
+    relation_free(&final);
+    return ok;
+}
+
+bool settle_table(struct target *target, const struct listed *listed, struct error *err)
+{
+    struct link *side = &target->side;
+    struct arena arena = {0};
+    struct listed done = *listed;
+    done.chores = "";
+    json_t *chores = NULL;
+    bool together = target->dialect->has_ddl_transactions;
+    bool ok = json_parse_stored(listed->chores, "the list of a table's chores", &chores, err) &&
+              ((json_text_at(chores, "space") && json_text_at(chores, "name")) ||
+               error_set(err, ERROR_FAILED, "the list of its chores is damaged")) &&
+              session_side(target, err) && (!together || link_run(side, err, "BEGIN")) &&
+              do_chores(side, chores, layout_place(target, listed->space, listed->name, &arena), &arena, err);
+    fault_point("target.settled");
+    ok = ok && (together || link_run(side, err, "BEGIN")) &&
+         record_put_tables(target, side, (listed_list){&done, 1},
+                           (listed_list){&done, !json_is_true(json_object_get(chores, "drops"))}, err);
+    ok = link_end(side, ok, err);
+    json_decref(chores);
+    arena_free(&arena);
+    if (!ok && err->kind == ERROR_FAILED)
+        return error_wrap(err,
+                          "the rows of %s.%s are committed, but its name or columns cannot be changed to match. "
+                          "Remove the cause in the target, and start the task again",
+                          listed->space, listed->name);
+    return ok;
+}
+
+bool settle_all(struct target *target, struct error *err)
+{
+    struct arena arena = {0};
+    listed_list all = {0};
+    bool ok = record_find_tables(target, NULL, NULL, &arena, &all, err);
+    for (size_t i = 0; ok && i < all.count; i++)
+        if (*all.items[i].chores && text_equal(all.items[i].task, target->config->task))
+            ok = settle_table(target, &all.items[i], err);
+    free(all.items);
+    arena_free(&arena);
+    return ok;
+}

@@ -1,0 +1,107 @@
+"""A PostgreSQL or MySQL database as a target, read with that system's own client."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from harness.compare import assert_same_rows
+from harness.lake import Lake
+from harness.mysql import MySqlDatabase
+from harness.postgres import PostgresDatabase
+from harness.readers import Reader
+from harness.source import Source
+from harness.values import Rows, TableName, Where, split_name
+
+WRITER = "writer"
+MYSQL_RIGHTS = "select, insert, update, delete, create, drop, alter, index"
+HIDDEN_COLUMN = "_calve_row"
+
+
+class Replica(Lake):
+    """Tables go by their names in a source whose one schema is `space`. Calve has just the documented rights."""
+
+    def __init__(self, database: PostgresDatabase | MySqlDatabase, space: str) -> None:
+        super().__init__(Path())
+        self.database = database
+        self.space = space
+        self.user = f"{WRITER}_{database.name}"
+        if isinstance(database, PostgresDatabase):
+            self.url = database.create_role(self.user, "")
+            database.execute(f"grant create on database {database.name} to {self.user}")
+            database.execute(f"grant create on schema public to {self.user}")
+        else:
+            database.server.create_user(self.user, f"{MYSQL_RIGHTS} on {database.name}.*")
+            self.url = database.server.url(database.name, self.user)
+
+    @property
+    def is_postgres(self) -> bool:
+        return self.database.is_postgres
+
+    def place(self, table: TableName) -> tuple[str, str]:
+        """A table's name may leave out the space."""
+        space, name = split_name(table) if isinstance(table, tuple) or "." in table else (self.space, table)
+        return (space if self.is_postgres else self.database.name), name
+
+    def name(self, table: TableName) -> str:
+        """For a statement."""
+        return ".".join(map(self.database.quote, self.place(table)))
+
+    def create(self, table: str, columns: str) -> None:
+        """Someone else's table, which Calve's user may alter."""
+        if self.is_postgres:
+            self.database.execute(f"create schema if not exists {self.space}")
+            self.database.execute(f"grant all on schema {self.space} to {self.user}")
+        self.database.execute(f"create table {self.name(table)} ({columns})")
+        if self.is_postgres:
+            self.database.execute(f"alter table {self.name(table)} owner to {self.user}")
+
+    def tables(self) -> list[tuple[str, str]]:
+        return sorted((self.space, name) for _, name in self.database.tables() if not name.startswith("_calve_"))
+
+    def work_tables(self) -> list[str]:
+        return [name for _, name in self.database.tables() if name.startswith("_calve_work")]
+
+    def types(self, table: TableName) -> dict[str, str]:
+        return {name: type_ for name, type_ in self.database.types(self.place(table)).items() if name != HIDDEN_COLUMN}
+
+    def rows(self, table: TableName) -> Rows:
+        if self.place(table) not in self.database.tables():
+            raise AssertionError(f"the target has no table {table}")
+        rows = self.database.expected(self.place(table))
+        return rows.project([name for name in rows.columns if name != HIDDEN_COLUMN])
+
+    def assert_holds(self, table: TableName, columns: str, *rows: tuple[Any, ...]) -> None:
+        assert_same_rows(Rows(columns.split(), list(rows)), self.rows(table), str(table))
+
+    def assert_equal(self, source: Source, *tables: str) -> None:
+        """These tables, or by default all. Booleans, zones and lists are compared as MySQL has them."""
+        if not tables and source.tables() != self.tables():
+            raise AssertionError(f"the source has the tables {source.tables()}, and the target {self.tables()}")
+        for table in [(source.schema, name) for name in tables] or source.tables():
+            expected: Rows = source.expected(table)
+            actual = self.rows(table)
+            if not self.is_postgres:
+                expected, actual = (
+                    Rows(side.columns, [tuple(map(_plain, row)) for row in side.rows]) for side in (expected, actual)
+                )
+            assert_same_rows(expected, actual, str(table))
+
+
+def _plain(cell: Any) -> Any:
+    if isinstance(cell, list):
+        return json.dumps(cell, separators=(",", ":"), ensure_ascii=False)
+    if isinstance(cell, datetime):
+        return cell.replace(tzinfo=None)
+    return int(cell) if isinstance(cell, bool) else cell
+
+
+class Client(Reader):
+    name = "the server's client"
+
+    def read(self, lake: Lake, table: TableName, where: Where | None = None, snapshot: int | None = None) -> Rows:
+        assert isinstance(lake, Replica) and where is None and snapshot is None
+        return lake.rows(table)
+
+
+CLIENT = Client()

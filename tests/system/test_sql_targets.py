@@ -1,0 +1,512 @@
+"""PostgreSQL and MySQL as targets: rows, types, schema changes, write modes and tables that are there already."""
+
+# ruff: noqa: F811
+import json
+
+import pytest
+
+from harness.calve import Task
+from harness.compare import assert_same_rows
+from harness.history import assert_live_rows_equal, assert_replays_to_source
+from harness.replica import CLIENT
+from harness.server import PASSWORD
+from harness.shards import Shard, merged
+from harness.wait import eventually, wait_until
+from replica_support import into, into_each, replica, space, task  # noqa: F401
+from test_mysql_types import LENIENT, columns_of, create, insert
+from test_postgres_types import create_every_type
+
+LARGE = "(select string_agg(md5(n::text), '') from generate_series(1, 300) n)"
+
+
+def copies(task):
+    return {table["copies"] for table in task.status()["tables"]}
+
+
+def rejects(task, replica):
+    if not any(table["rejected"] for table in task.status()["tables"]):
+        return []
+    shown = task.calve.run("show", replica.url, f"calve_meta.{task.status()['name']}__rejects", "--format", "jsonl")
+    return [json.loads(line) for line in shown.stdout.splitlines()]
+
+
+def declared(database, schema, table="t"):
+    column = "data_type" if database.is_postgres else "column_type"
+    query = f"select column_name, {column} from information_schema.columns where table_schema = %s and table_name = %s"
+    return dict(database.query(query, (schema, table)))
+
+
+@pytest.mark.threaded
+@into_each
+@pytest.mark.every_source(without="gtid", slow="mariadb")
+def test_a_copy_then_changes_to_rows_and_columns(source, task, replica):
+    source.each(
+        "create table t (id int primary key, name varchar(10), n int)",
+        "insert into t values (1, 'a', 1), (2, 'it''s', null), (3, '名', 3)",
+        "create table pairs (a varchar(5), b int, v text, primary key (a, b))",
+        "insert into pairs values ('x', 1, 'one'), ('y', 1, 'two')",
+        source.keyless("bag", "n int, s text"),
+        "insert into bag values (1, 'a'), (1, 'a'), (1, 'A'), (null, null), (2, 'b')",
+    )
+    assert "can be created" in task.run("check").stdout
+    assert replica.database.tables() == []
+    task.once()
+    replica.assert_equal(source)
+
+    source.each(
+        "update t set id = 9 where id = 1; delete from t where id = 2; insert into t values (1, 'new', 5)",
+        "update pairs set v = 'changed' where a = 'x'; delete from pairs where a = 'y'",
+        "delete from bag where n is null; update bag set s = 'c' where n = 2; insert into bag values (1, 'a')",
+        "alter table t add column extra int default 7",
+        "alter table t rename column name to title",
+        source.retype("t", "title", "varchar(30)"),
+        "insert into t values (4, 'longer than it was', 0, 8)",
+        "alter table pairs rename to couples",
+    )
+    task.once()
+    replica.assert_equal(source)
+    assert copies(task) == {1}
+    source.each(
+        "alter table t drop column n",
+        "truncate table bag",
+        "create table later (id int primary key)",
+        "drop table couples",
+    )
+    task.set("ddl.drop_table=apply").once()
+    replica.assert_equal(source)
+    assert replica.work_tables() == []
+    task.run("verify")
+
+    replica.database.execute(f"update {replica.name('t')} set title = 'wrong' where id = 3")
+    assert "title" in task.run("verify", expect=1).stdout
+    task.run("verify", "--repair")
+    replica.assert_equal(source)
+    shown = task.calve.run("show", replica.url, "t", "--format", "jsonl").stdout
+    assert {"id": 3, "title": "名", "extra": 7} in map(json.loads, shown.splitlines())
+
+
+@into("postgres", slow=["postgres18"])
+@pytest.mark.parametrize("identity", ["add primary key (id)", "replica identity full"], ids=["keyed", "keyless"])
+def test_every_postgresql_type_arrives_as_itself(source, task, replica, identity):
+    columns = create_every_type(source, f"alter table t {identity}")
+    task.once()
+    source.execute(f"insert into t select id + 10, {columns} from t")
+    source.execute("update t set id = id + 100 where id % 2 = 1; delete from t where id in (0, 4, 103, 16)")
+    task.once()
+    replica.assert_equal(source)
+    task.run("verify")
+    types = declared(replica.database, "public")
+    assert (types["uuid_value"], types["jsonb_value"], types["mood_value"]) == ("uuid", "jsonb", "text")
+
+
+@into("mysql", slow=["mariadb", "postgres"])
+@pytest.mark.mysql(without="gtid", since=8.4)
+@pytest.mark.parametrize("key", ["primary key", ""], ids=["keyed", "keyless"])
+def test_every_mysql_type_arrives(source, task, replica, key):
+    columns = columns_of(source.server)
+    task.set("runtime.on_bad_row=divert")
+    source.execute(LENIENT + create(columns, key) + insert(columns, 0))
+    task.once()
+    source.execute(LENIENT + insert(columns, 100_000))
+    source.execute(LENIENT + "update t set id = id + 200000 where id < 100000; delete from t where id % 3 = 0")
+    task.once()
+    if replica.database.kind != "mysql":
+        cause = "MariaDB cannot hold -0" if replica.database.kind == "mariadb" else "0x00"
+        assert all(cause in row["reason"] for row in rejects(task, replica))
+        refused = ", ".join(str(json.loads(row["row"])["id"]) for row in rejects(task, replica))
+        source.execute(f"delete from t where id in ({refused or 'null'})")
+        assert source.value("select count(*) from t") >= 4
+        task.once()
+    replica.assert_equal(source)
+    task.run("verify")
+    if source.kind == replica.database.kind:
+        wanted, got = declared(source, source.name), declared(replica.database, replica.database.name)
+        assert {name for name in wanted if wanted[name].startswith(("mediumint", "datetime"))} <= dict(
+            wanted.items() & got.items()
+        ).keys()
+
+
+@into("mysql", slow=["mariadb"])
+def test_postgresql_values_in_mysql(source, task, replica):
+    source.execute(r"""
+        create table t (
+            id text primary key, yes bool, at timestamptz, f real, d float8, raw bytea, ns int[], ss text[],
+            n numeric(38,10));
+        insert into t values
+            ('a', true, '2024-01-01 00:00:00.000001+09', 3.4028235e38, 5e-324, '\x00275c', '{1,NULL}',
+                '{"x,\"y","null",NULL}', -1e27),
+            ('A', false, '0001-01-01 00:00+00', 0.1, 0.1, '', '{}', '{}', 0);
+        insert into t (id, f, d) values ('a ', null, null), ('\''); drop table t; --', 1e-45, 1e300)
+    """)
+    task.once()
+    source.execute("update t set yes = not yes where id = 'A'; delete from t where id = 'a '")
+    task.once()
+    replica.assert_equal(source)
+    task.run("verify")
+
+
+@into_each
+def test_large_values_that_the_log_leaves_out_stay(source, task, replica):
+    tables = ["t", "log", "soft"]
+    for table in tables:
+        source.execute(f"create table {table} (id int primary key, n int, big text)")
+        source.execute(f"insert into {table} select n, 0, n || {LARGE} from generate_series(1, 4) n")
+    task.configure(tables=[{"match": "log", "write": "changelog"}, {"match": "soft", "write": "soft_delete"}]).once()
+    for changes in ["update {t} set n = 1", "update {t} set id = 9 where id = 1; update {t} set id = 1 where id = 2"]:
+        source.each(*(changes.format(t=table) for table in tables))
+        task.once()
+    source.execute("delete from soft where id = 3")
+    task.once()
+    replica.assert_equal(source, "t")
+    assert_replays_to_source(source, replica, "public.log", ["id"], CLIENT)
+    assert_live_rows_equal(source, replica, "public.soft", CLIENT)
+    (gone,) = replica.rows("soft").filter("id", lambda id_: id_ == 3).records()
+    assert gone["_calve_deleted"] and gone["big"].startswith("3c4ca")
+
+
+@into_each
+def test_a_new_copy_keeps_what_each_write_mode_should(source, task, replica):
+    tables = {"plain": "mirror", "added": "append", "soft": "soft_delete"}
+    for table in tables:
+        source.execute(f"create table {table} (id int primary key); insert into {table} values (1), (2)")
+        source.execute(source.keyless(f"{table}_bag", "id int") + f"; insert into {table}_bag values (1), (1), (2)")
+    task.configure(tables=[{"match": f"{table}*", "write": mode} for table, mode in tables.items()])
+    task.set("source.on_log_lost=resync").once()
+    replica.database.execute(f"create index mine on {replica.name('plain')} (id)")
+    source.execute("select pg_drop_replication_slot(%s)", source.slots())
+    for table in [*tables, *(f"{table}_bag" for table in tables)]:
+        source.execute(f"delete from {table} where id = 2; insert into {table} values (3)")
+    source.execute("insert into added_bag values (1)")
+    task.once()
+    replica.assert_equal(source, "plain", "plain_bag")
+    replica.assert_holds("added", "id", (1,), (2,), (3,))
+    replica.assert_holds("added_bag", "id", (1,), (1,), (1,), (2,), (3,))
+    assert sorted(replica.rows("soft").rows) == [(1, False), (2, True), (3, False)]
+    assert sorted(replica.rows("soft_bag").rows) == [(1, False), (1, False), (2, True), (3, False)]
+    replica.database.execute("drop index mine" + ("" if replica.is_postgres else " on plain"))
+    assert replica.work_tables() == []
+
+
+@into_each
+@pytest.mark.every_source("mysql8.4", without="gtid", slow=True)
+def test_shards_of_two_connections_merge(source, server, calve, replica):
+    with type(source)(server) as other:
+        shards = [Shard(label, database, f"t{n}") for label, database in (("a", source), ("b", other)) for n in (1, 2)]
+        for shard in shards:
+            shard.each("create table {t} (id int primary key, n int)", "insert into {t} values (1, 1), (2, 2)")
+        task = Task(calve, {"a": source.url, "b": other.url}, replica.url)
+        task.configure(tables=[{"match": "t*", "merge_into": ".".join(replica.place("all"))}])
+        sync = task.start(interval="50ms")
+        for shard in shards:
+            eventually(lambda: assert_same_rows(merged(shards), replica.rows("all")))
+            shard.each("alter table {t} add column late int", "update {t} set late = 5 where id = 1")
+        shards[0].each("truncate table {t}")
+        shards[3].each("delete from {t} where id = 2")
+        eventually(lambda: assert_same_rows(merged(shards), replica.rows("all")))
+        sync.stop()
+        task.run("verify")
+
+
+@into("mysql", slow=["postgres"])
+@pytest.mark.mysql("mysql8.4", without="gtid")
+def test_cascades_that_the_log_does_not_show(source, task, replica):
+    source.run("""
+        create table parent (id int primary key); insert into parent values (1), (2);
+        create table child (
+            id int primary key, parent int, foreign key (parent) references parent (id) on delete cascade);
+        insert into child values (1, 1), (2, 2)
+    """)
+    task.once()
+    source.run("insert into child values (3, 1); delete from parent where id = 1")
+    task.once()
+    replica.assert_equal(source)
+    assert copies(task) == {1}
+
+
+@pytest.mark.slow
+@into_each
+def test_a_large_transaction_beside_a_busy_connection(source, server, calve, replica):
+    """The other connection's commits roll its flushed changes back, so they are applied again from their file."""
+    with type(source)(server) as other:
+        source.execute("create table big (id int primary key, pad text)")
+        other.execute("create table busy (id serial primary key)")
+        task = Task(calve, {"a": source.url, "b": other.url}, replica.url).set("runtime.memory=64MiB")
+        task.once()
+        sync = task.start(interval="50ms")
+        source.execute("""
+            insert into big select n, repeat('x', 500) from generate_series(1, 100000) n;
+            delete from big where id % 2 = 0; update big set pad = repeat('y', 20000000) where id = 1
+        """)
+
+        def count():
+            other.execute("insert into busy default values")
+            return replica.database.value(f"select count(*) from {replica.name('big')}")
+
+        assert wait_until(count, "the transaction", 240) == 50_000
+        eventually(lambda: replica.assert_equal(other, "busy"))
+        sync.stop()
+        task.run("verify")
+
+
+# ---- Tables that are there already ----
+
+
+@into_each
+def test_an_existing_table_is_refused_or_replaced(source, task, replica):
+    source.execute("create table t (id int primary key); insert into t values (1)")
+    replica.create("t", "other int")
+    replica.database.execute(f"insert into {replica.name('t')} values (5)")
+    task.once(expect=1)
+    assert "target.existing" in task.table("public.t")["reason"]
+    replica.assert_holds("t", "other", (5,))
+    task.set("target.existing=replace").once()
+    replica.assert_equal(source)
+
+
+@into_each
+def test_an_adopted_table_keeps_its_columns_indexes_and_foreign_keys(source, task, replica):
+    source.execute("""
+        create table users (id int primary key, mail text unique deferrable);
+        insert into users values (1, 'a'), (2, 'b');
+        create table posts (id int primary key, author int); insert into posts values (1, 1), (2, 2)
+    """)
+    parent = f"{replica.name('users')} (id)"
+    replica.create("users", "id int primary key, mail varchar(20) unique, note varchar(20) not null default 'none'")
+    replica.create(
+        "posts",
+        f"id int primary key, author int, foreign key (author) references {parent} on delete cascade",
+    )
+    replica.database.execute(f"insert into {replica.name('users')} values (1, 'old', 'mine'), (7, 'only here', 'kept')")
+    task.set("target.existing=adopt")
+    if replica.is_postgres:
+        task.once(expect=1)
+        assert "session_replication_role" in task.table("public.users")["reason"]
+        replica.database.execute(f"grant set on parameter session_replication_role to {replica.user}")
+    task.once()
+    source.execute("update users set mail = case mail when 'a' then 'b' else 'a' end; insert into posts values (3, 8)")
+    task.once()
+    if replica.is_postgres:
+        replica.database.execute(f"revoke set on parameter session_replication_role from {replica.user}")
+    replica.assert_holds("users", "id mail note", (1, "b", "mine"), (2, "a", "none"), (7, "only here", "kept"))
+    replica.assert_equal(source, "posts")
+
+
+@into_each
+def test_a_row_that_the_target_refuses_follows_on_bad_row(source, task, replica):
+    source.execute("""
+        create table t (id int primary key, s text, at timestamp);
+        insert into t select n, case n when 40 then 'too long' else 'ok' end, '2024-01-01'
+            from generate_series(1, 100) n
+    """)
+    time = "timestamp(0)" if replica.is_postgres else "datetime"
+    replica.create("t", f"id int primary key, s varchar(3), at {time}, check (id <> 200)")
+    task.set("target.existing=adopt").once(expect=1)
+    assert "id=40" in task.table("public.t")["reason"]
+    assert replica.rows("t").rows == []
+
+    task.set("runtime.on_bad_row=divert").once()
+    source.execute("update t set at = '2024-01-01 00:00:00.5' where id = 7; insert into t values (200), (201)")
+    task.once()
+    assert sorted(replica.rows("t").column("id")) == sorted({*range(1, 101), 201} - {7, 40})
+    columns = {json.loads(row["key"])["id"]: row["column"] for row in rejects(task, replica)}
+    assert (columns.keys(), columns[7]) == ({7, 40, 200}, "at")
+
+    source.execute("update t set at = null, s = null where id in (7, 40); delete from t where id = 200")
+    task.run("resync", "--rejects")
+    task.once()
+    replica.assert_equal(source)
+    assert task.table("public.t")["rejected"] == 0
+
+
+@into("mysql")
+def test_values_that_mysql_cannot_hold_are_bad_rows(source, task, replica):
+    source.execute("create table t (id text primary key, f float8); insert into t values ('nan', 'NaN'), ('ok', 1)")
+    task.set("runtime.on_bad_row=skip").once()
+    source.execute("insert into t values (repeat('x', 800), 2), ('far', 'Infinity')")
+    task.once()
+    replica.assert_holds("t", "id f", ("ok", 1.0))
+    assert task.table("public.t")["rejected"] == 3
+
+
+@into("mysql")
+def test_a_key_that_ignores_case_is_not_adopted(source, task, replica):
+    source.execute("create table t (id text primary key); insert into t values ('a'), ('A')")
+    replica.create("t", "id varchar(10) primary key")
+    task.set("target.existing=adopt").once(expect=1)
+    assert "collation" in task.table("public.t")["reason"]
+
+
+@into("mysql")
+@pytest.mark.mysql("mysql8.4", without="gtid")
+def test_keys_that_only_the_target_takes_for_one_do_not_replace_each_other(source, task, replica):
+    source.execute("create table t (id varchar(9) collate utf8mb4_bin primary key); insert into t values ('a'), ('b')")
+    replica.create("t", "id varchar(9) primary key")
+    task.set("target.existing=adopt", "runtime.on_bad_row=divert").once()
+    source.execute("insert into t values ('A'); update t set id = 'B' where id = 'b'")
+    task.once()
+    replica.assert_holds("t", "id", ("a",), ("B",))
+    assert [row["key"] for row in rejects(task, replica)] == ['{"id":"A"}']
+
+
+@into("postgres")
+def test_a_table_without_a_key_is_not_adopted_if_it_would_respell_values(source, task, replica):
+    source.execute(source.keyless("t", "doc text"))
+    replica.create("t", "doc jsonb")
+    task.set("target.existing=adopt").once(expect=1)
+    assert "may change values" in task.table("public.t")["reason"]
+
+
+@into("postgres")
+def test_an_adopted_table_is_not_replaced_by_an_edit(source, task, replica):
+    source.execute("create table t (id int primary key); insert into t values (1), (2)")
+    replica.create("t", "id int primary key, mine int default 5")
+    task.set("target.existing=adopt").once()
+    task.configure(tables=[{"match": "t", "steps": [{"filter": "id > 1"}]}]).once("--resync", expect=1)
+    assert "was adopted" in task.table("public.t")["reason"]
+    replica.assert_holds("t", "id mine", (1, 5), (2, 5))
+
+
+# ---- What others do to the target ----
+
+
+@into_each
+def test_a_column_that_someone_adds_keeps_its_values(source, task, replica):
+    source.execute("create table t (id int primary key, a int, b int); insert into t values (1, 1, 0), (2, 2, 0)")
+    sync = task.start()
+    eventually(lambda: replica.assert_equal(source))
+    table = replica.name("t")
+    replica.database.each(f"alter table {table} add mine int default 9", f"update {table} set mine = id * 10")
+    source.execute("update t set a = 5 where id = 1; update t set id = 3 where id = 2; insert into t values (4, 4, 0)")
+    source.each("alter table t rename a to c", "update t set id = id", "alter table t rename b to a")
+    wanted = [(1, 5, 0, 10), (3, 2, 0, 20), (4, 4, 0, 9)]
+    eventually(lambda: replica.assert_holds("t", "id c a mine", *wanted))
+    sync.stop()
+    replica.database.each(f"insert into {table} values (7, 7, 7, 7)", f"update {table} set c = 0")
+    task.run("resync", "--table", "t")
+    task.once()
+    replica.assert_holds("t", "id c a mine", *wanted)
+
+
+@into("postgres")
+def test_a_foreign_key_that_someone_adds_deletes_no_children(source, task, replica):
+    source.execute("create table a (id int primary key, n int); create table b (id int primary key)")
+    source.execute("insert into a values (1, 1); insert into b values (1)")
+    sync = task.start()
+    eventually(lambda: replica.assert_equal(source))
+    replica.database.execute("alter table b add foreign key (id) references a on delete cascade")
+    source.execute("update a set n = 2")
+    task.wait_for_state("public.a", "blocked")
+    sync.stop()
+    replica.assert_equal(source, "b")
+
+
+@into("postgres")
+def test_a_change_that_a_view_prevents_blocks_just_its_table(source, task, replica):
+    source.execute("create table t (id int primary key, s varchar(5)); create table other (id int primary key)")
+    source.execute("create table log (id int primary key); insert into log values (1)")
+    task.configure(tables=[{"match": "log", "write": "changelog"}]).once()
+    replica.database.execute("create view v as select s from t; alter table log add primary key (_calve_sequence)")
+    source.execute("alter table t alter s type varchar(9); insert into other values (1); insert into log values (2)")
+    task.once(expect=1)
+    assert "view" in task.table("public.t")["reason"]
+    replica.assert_equal(source, "other")
+    replica.database.execute("alter table log drop constraint log_pkey")
+
+
+@into("postgres")
+def test_a_key_of_another_width_keeps_its_padding(source, task, replica):
+    source.execute("create table t (id char(3) primary key); insert into t values ('a'), ('b')")
+    task.once()
+    source.execute("alter table t alter id type char(5)")
+    task.once()
+    source.execute("delete from t where id = 'a'")
+    task.once()
+    replica.assert_holds("t", "id", ("b    ",))
+
+
+@into_each
+def test_a_table_that_someone_makes_anew_is_not_taken_for_the_copy(source, task, replica):
+    source.execute("create table t (id int primary key); insert into t values (1)")
+    task.once()
+    replica.database.execute(f"drop table {replica.name('t')}")
+    replica.create("t", "id int primary key")
+    task.once(expect=1)
+    assert "did not create" in task.table("public.t")["reason"]
+    task.set("target.existing=replace").once()
+    replica.assert_equal(source)
+
+
+@pytest.mark.slow
+@into("mariadb")
+def test_a_row_over_the_largest_packet_is_diverted_without_its_values(source, task, replica):
+    source.execute("create table t (id int primary key, s text)")
+    source.execute("insert into t values (1, repeat('x', 70000000)), (2, '')")
+    task.set("runtime.on_bad_row=divert").once()
+    replica.assert_holds("t", "id s", (2, ""))
+    assert [(row["key"], row["row"]) for row in rejects(task, replica)] == [('{"id":1}', "")]
+
+
+@into_each
+def test_a_table_that_is_dropped_in_the_target_is_copied_again(source, task, replica):
+    source.execute("create table t (id int primary key); insert into t values (1)")
+    sync = task.start()
+    eventually(lambda: replica.assert_equal(source))
+    replica.database.execute(f"drop table {replica.name('t')}")
+    source.execute("insert into t values (2)")
+    eventually(lambda: replica.assert_equal(source))
+    sync.stop()
+
+
+# ---- Names ----
+
+
+@into_each
+def test_names_are_quoted_or_refused(source, task, replica):
+    odd, long = 'a"b`; 名 %s', "n" * 63
+    source.execute(
+        f"create table {source.quote(odd)} ({source.quote(odd)} int, x int, primary key ({source.quote(odd)}, x))"
+    )
+    source.execute(f"insert into {source.quote(odd)} values (1, 1), (2, 2); create table {long} (id int primary key)")
+    task.configure(tables=[{"match": long, "into": "public.{table}_longer"}]).once(expect=1)
+    assert "takes names of 1 to" in task.table(f"public.{long}")["reason"]
+    source.execute(f"delete from {source.quote(odd)} where x = 1")
+    task.once(expect=1)
+    replica.assert_equal(source, odd)
+
+
+@into("mysql", slow=["mariadb"])
+def test_column_names_that_mysql_refuses_block_just_their_table(source, task, replica):
+    names = {"spaced": '"a " int', "emoji": '"😀" int', "twins": '"é" int, "É" int', "fine": '"é" int, "名" int'}
+    source.each(*(f"create table {table} (id int primary key, {columns})" for table, columns in names.items()))
+    task.once(expect=1)
+    assert replica.tables() == [("public", "fine")]
+    assert {table["state"] for table in task.status()["tables"]} == {"blocked", "streaming"}
+
+
+@into("postgres")
+def test_a_task_of_the_server_writes_to_a_database(source, replica, root):
+    source.execute("create table t (id int primary key); insert into t values (1)")
+    url = replica.url.replace(f":{PASSWORD}", "")
+    for wrong in [
+        {"url": replica.url},
+        {"url": "postgres:///here"},
+        {"url": url, "settings": {"options.passfile": "/x"}},
+    ]:
+        root.refusal("POST", "lakes", name="standby", **wrong)
+    lake = root.post("lakes", name="standby", url=url, settings={"password": PASSWORD, "options.sslmode": "disable"})
+    assert lake["driver"] == "postgres"
+    assert PASSWORD not in json.dumps(lake)
+    sources = {"default": root.post("connections", name="shop", url=source.url)["id"]}
+    served = root.post("tasks", name="shop", sources=sources, lake=lake["id"], publish=True)
+    root.post(f"tasks/{served['id']}/start")
+    eventually(lambda: replica.assert_equal(source))
+    assert [table["name"] for table in root.items(f"lakes/{lake['id']}/tables")] == ["public.t"]
+
+
+@pytest.mark.every_source("mysql8.4", without="gtid")
+def test_a_task_whose_target_is_its_source_is_refused(source, calve):
+    source.execute("create table t (id int primary key); insert into t values (1)")
+    other_spelling = source.url.replace("127.0.0.1", "localhost") if source.is_postgres else source.url
+    refusal = Task(calve, source.url, other_spelling).set("target.existing=replace").once(expect=2).stderr
+    assert "the source's own database" in refusal
+    assert source.tables() == [(source.schema, "t")]

@@ -22,7 +22,7 @@ SERVER_SETTINGS = {
 }
 
 
-def _load(bench: Bench, server: MySqlServer, table: str, first: int, last: int) -> None:
+def load(bench: Bench, server: MySqlServer, table: str, first: int, last: int) -> None:
     """PostgreSQL makes up the rows. Loading them is not logged."""
     path = server.folder / "rows.tsv"
     bench.server.psql(f"select setseed(0.5);\n\\copy ({TRIPS.select(str(first), str(last))}) to '{path}'")
@@ -32,7 +32,7 @@ def _load(bench: Bench, server: MySqlServer, table: str, first: int, last: int) 
     path.unlink()
 
 
-def _settle(server: MySqlServer) -> None:
+def settle(server: MySqlServer) -> None:
     """So that InnoDB writes no pages while a command is timed."""
     server.run("set global innodb_max_dirty_pages_pct_lwm = 0, global innodb_max_dirty_pages_pct = 0")
     dirty = "show global status like 'Innodb_buffer_pool_pages_dirty'"
@@ -41,10 +41,10 @@ def _settle(server: MySqlServer) -> None:
 
 
 @contextmanager
-def _trips(bench: Bench) -> Iterator[MySqlDatabase]:
+def loaded_trips(bench: Bench) -> Iterator[MySqlDatabase]:
     with MySqlServer(SERVER, SERVER_SETTINGS) as server, MySqlDatabase(server) as source:
         source.url += "?ssl-mode=disabled"  # as for the floors
-        _load(bench, server, f"{source.name}.{TRIPS.table}", 1, bench.rows)
+        load(bench, server, f"{source.name}.{TRIPS.table}", 1, bench.rows)
         yield source
 
 
@@ -54,14 +54,20 @@ def _title(name: str, source: MySqlDatabase) -> str:
 
 def copy(bench: Bench) -> Report:
     floor = Floor("mysql", " --quick to /dev/null", wall=0.7, cpu=2)
-    with _trips(bench) as source:
-        _settle(source.server)
+    with loaded_trips(bench) as source:
+        settle(source.server)
         command = source.select_command(TRIPS.table)
         title = _title("mysql-copy", source)
         return time_copies(title, bench, source, TRIPS, bench.rows, floor, lambda: measure(command, bench.calve.env))
 
 
-def _write_backlog(bench: Bench, source: MySqlDatabase) -> int:
+def load_spare_rows(bench: Bench, server: MySqlServer) -> None:
+    """Those that the backlog inserts."""
+    server.run("create database spare")
+    load(bench, server, "spare.trips", bench.rows + 1, bench.rows + INSERTS * bench.transactions)
+
+
+def write_backlog(bench: Bench, source: MySqlDatabase) -> int:
     """Gives how many rows it changed, which is fewer where a key was deleted already."""
     chance, session, changes = random.Random(1), source.connect(), 0
     for newest in range(bench.rows + INSERTS, bench.rows + INSERTS * bench.transactions + 1, INSERTS):
@@ -78,16 +84,15 @@ def _write_backlog(bench: Bench, source: MySqlDatabase) -> int:
 
 def backlog(bench: Bench) -> Report:
     floor = Floor("mysqlbinlog", " -v to /dev/null", wall=0.3, cpu=0.3)
-    with _trips(bench) as source:
+    with loaded_trips(bench) as source:
         server = source.server
-        server.run("create database spare")
-        _load(bench, server, "spare.trips", bench.rows + 1, bench.rows + INSERTS * bench.transactions)
+        load_spare_rows(bench, server)
         server.run("flush binary logs")
         first_log, _ = server.log_end()
         for run in range(bench.runs):
             bench.sync(source, run)
-        changes = _write_backlog(bench, source)
-        _settle(server)
+        changes = write_backlog(bench, source)
+        settle(server)
 
         logs = [str(server.data / name) for name, *_ in server.run("show binary logs") if name >= first_log]
         command = [str(server.programs / "mysqlbinlog"), "--no-defaults", "-v", *logs]

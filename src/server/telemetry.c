@@ -7,6 +7,7 @@
 #define LOG_LINES_KEPT 5000
 #define LONGEST_LOG_LINE 4096
 #define LINKS_AT_A_TIME 200
+#define LONGEST_SPAN_S 60
 
 static const struct {
     int step_s, kept;
@@ -92,6 +93,17 @@ static void add_ddl_event(const struct reporter *reporter, struct scope *scope, 
         task_add_event(scope, reporter->task, now_ms(), "ddl", table, json_text_at(event, "change"), message);
 }
 
+/* A source that is not busy hands on its rows only for a checkpoint, so they count for the time since the last ones. */
+static double rate_of(struct reporter *reporter, double rows, double seconds)
+{
+    reporter->quiet_s += seconds;
+    if (rows <= 0)
+        return reporter->quiet_s <= 2 * reporter->span_s + seconds ? number_at(reporter->last, "rows_per_second") : 0;
+    reporter->span_s = MIN(reporter->quiet_s, LONGEST_SPAN_S);
+    reporter->quiet_s = 0;
+    return rows / reporter->span_s;
+}
+
 bool telemetry_take_report(struct reporter *reporter, struct scope *scope, json_t *report)
 {
     const json_t *growth = growth_of(scope, report, reporter->last);
@@ -100,7 +112,7 @@ bool telemetry_take_report(struct reporter *reporter, struct scope *scope, json_
     double rows = number_at(growth, "reads") + number_at(growth, "inserts") + number_at(growth, "updates") +
                   number_at(growth, "deletes");
     json_object_del(report, "events");
-    json_object_set_new(report, "rows_per_second", json_real(rows / seconds));
+    json_object_set_new(report, "rows_per_second", json_real(rate_of(reporter, rows, seconds)));
     json_object_set_new(report, "cpu_cores", json_real(number_at(growth, "cpu_seconds") / seconds));
     foresee_copies(json_object_get(report, "copies"), json_object_get(reporter->last, "copies"), seconds);
     add_sample(reporter, scope, growth, report);

@@ -6,7 +6,8 @@
 struct reporter {
     struct server *server;
     int64_t workspace, task;
-    json_t *last; /* the process's previous report, or NULL; its counters began at zero */
+    json_t *last;           /* the process's previous report, or NULL; its counters began at zero */
+    double quiet_s, span_s; /* since the last report that had rows, and how long those had gathered */
 };
 
 /* A line of `calve sync --json`. Returns whether a table's state or definition has changed. */

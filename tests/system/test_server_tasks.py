@@ -361,3 +361,18 @@ def test_a_pipeline_drives_the_server(api, source, calve):
     assert "no task other" in calve.run("task", "start", "other", expect=1).stderr
     file.write_text(file.read_text().replace("300ms", "soon"))
     assert "checkpoint_interval" in calve.run("task", "apply", "-f", file, env={"PW": PASSWORD}, expect=2).stderr
+
+
+@pytest.mark.slow
+def test_the_rate_of_a_trickle_holds_between_checkpoints(root, source):
+    create_table(source)
+    task = root.add_task(source.url, definition={"runtime": {"checkpoint_interval": "4s"}}).run()
+
+    def rate_after_a_change():
+        source.execute("update t set v = md5(random()::text)::varchar(20)")
+        time.sleep(0.2)
+        return task.get()["rows_per_second"] or 0
+
+    wait_until(lambda: rate_after_a_change() and task.get()["report"]["checkpoints"] > 3, "a few checkpoints")
+    rates = [rate_after_a_change() for _ in range(30)]
+    assert 0 < min(rates) <= max(rates) < 20

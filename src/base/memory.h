@@ -19,7 +19,7 @@
 
 /* Call first. Batches come and go all the time; left to itself, malloc gives their memory back after each. */
 void memory_tune(void);
-/* For a process that mostly idles, before it starts threads. memory_give_back can empty only the first thread's heap. */
+/* For a process that mostly idles, before it starts threads. Only the first thread's heap can be given back. */
 void memory_share_one_heap(void);
 void memory_give_back(void);
 

@@ -28,6 +28,6 @@ void history_link(struct history *history, const struct batch *changes, const st
 /* Tells of a stored row of `keys[key]`, whose order is this cell. Returns whether it is the latest so far. */
 bool history_offer(struct history *history, size_t key, const struct column *orders, uint32_t row);
 void history_trace(struct history *history);
-/* `history` is untyped so that this fits `struct origins`. The index of ORIGIN_STORED is into `keys`. */
-struct origin history_origin(const void *history, uint32_t row, uint32_t column);
+/* `self` is the history. The index of ORIGIN_STORED is into `keys`. */
+struct origin history_origin(const void *self, uint32_t row, uint32_t column);
 void history_free(struct history *history);

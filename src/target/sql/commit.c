@@ -113,7 +113,7 @@ bool sql_commit(struct target *target, const struct publish *tables, size_t coun
         ok = store(target, tables, count, entries, &added, &arena, err);
     target->version += ok;
     fault_point("target.committed");
-    for (size_t i = 0; ok && i < count; i++)
+    for (size_t i = 0; ok && i < added.count; i++)
         ok = finish(&tables[i], &added.items[i], &arena, err);
     session_drop_idle(target);
     free(added.items);

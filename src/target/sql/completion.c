@@ -142,15 +142,15 @@ static bool read_stored(struct lookup *lookup, struct error *err)
     const struct completion *self = lookup->self;
     const struct schema *schema = self->changes->schema;
     const struct relation *home = &lookup->work->table->home;
-    row_list indexes = {0};
+    if (self->orders && self->orders->null_count == self->orders->count)
+        return true;
+    size_t most = schema->key_count + 1 + schema->field_count;
+    row_list indexes = {memory_zeroed(most, sizeof(uint32_t)), 0, most};
     for (uint32_t i = 0; i < schema->key_count; i++)
         ARRAY_PUSH(indexes, schema->key[i]);
     if (self->orders)
         ARRAY_PUSH(indexes, schema_find_id(schema, lookup->work->table->order_id, 0));
-    if (indexes.items[indexes.count - 1] == schema->field_count) { /* a history without an order */
-        free(indexes.items);
-        return true;
-    }
+
     struct batch *probes = make_probes(lookup, indexes.items, (uint32_t)indexes.count);
     for (uint32_t i = 0; i < schema->field_count; i++) {
         lookup->places[i] = (uint32_t)indexes.count;
@@ -227,7 +227,7 @@ bool completion_run(struct completion *self, const struct applying *work, row_li
                             .whole = batch_create(changes->schema)};
     memset(lookup.waiting, 0xFF, self->key_count * sizeof(uint32_t));
     bool ok = sort_out(&lookup, rows, err) && (!lookup.needs.count || read_stored(&lookup, err));
-    for (size_t key = 0; ok && key < self->key_count; key++) {
+    for (size_t key = 0; ok && lookup.needs.count && key < self->key_count; key++) {
         for (uint32_t at = lookup.waiting[key]; ok && at != NONE; at = lookup.needs.items[at].next) {
             const struct need *need = &lookup.needs.items[at];
             if (need->is_optional)

@@ -177,8 +177,9 @@ static void count_keys(struct pump *pump)
 {
     struct key_entry *keys = pump->keys.items;
     size_t distinct = 0;
-    if (keys)
-        key_sort(keys, pump->keys.count);
+    if (!keys)
+        return;
+    key_sort(keys, pump->keys.count);
     for (size_t i = 0; i < pump->keys.count; i++) {
         if (distinct && key_equal(&keys[distinct - 1], &keys[i])) {
             keys[distinct - 1].row++;

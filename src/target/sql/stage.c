@@ -242,12 +242,13 @@ struct batch *sql_stage_refused(struct target_stage *stage)
     return refused;
 }
 
-static bool end_stage(struct target_stage *stage, bool seals, char **token, struct error *err)
+/* With no `token`, it is abandoned. */
+static bool end_stage(struct target_stage *stage, char **token, struct error *err)
 {
     struct target *target = stage->table->target;
-    bool ok = stage->link ? link_end(stage->link, seals, err) : seals;
+    bool ok = (!stage->link || link_end(stage->link, token, err)) && token;
     json_t *pieces = json_array();
-    for (size_t i = 0; i < stage->shadows.count; i++) {
+    for (size_t i = 0; stage->link && i < stage->shadows.count; i++) {
         const struct relation *shadow = &stage->shadows.items[i]->relation;
         json_t *piece = json_pack("[ssi]", shadow->space, shadow->name, stage->chunk);
         struct place place = {json_string_value(json_array_get(piece, 0)), json_string_value(json_array_get(piece, 1))};
@@ -268,10 +269,10 @@ static bool end_stage(struct target_stage *stage, bool seals, char **token, stru
 
 bool sql_stage_seal(struct target_stage *stage, char **token, struct error *err)
 {
-    return end_stage(stage, true, token, err);
+    return end_stage(stage, token, err);
 }
 
 void sql_stage_abandon(struct target_stage *stage)
 {
-    end_stage(stage, false, NULL, NULL);
+    end_stage(stage, NULL, NULL);
 }

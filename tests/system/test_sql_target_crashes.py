@@ -37,7 +37,12 @@ def test_the_bank_balances_through_kills(source, task, replica):
     bank = Bank(source, seed=1, accounts=600, tiring=True)
     task.set("source.copy.chunk_size=8KiB", "source.copy.rate=4000")
     with bank:
-        for fault in [*FAULTS[-2:], *SETTLING[1:], *FAULTS[:3]]:
+        for fault in [*FAULTS[-2:], *SETTLING[1:]]:
+            task.start(interval="100ms", fault=fault).wait(expect=KILLED)
+            audit(bank, replica)
+        task.once()
+        assert replica.tables() == bank.tables
+        for fault in FAULTS[:3]:
             task.start(interval="100ms", fault=fault).wait(expect=KILLED)
             audit(bank, replica)
         task.run("resync", "--table", "accounts")

@@ -13,6 +13,7 @@
 #include "engine/watches.h"
 
 #define BUFFER_LIMIT (512 * MIB) /* well below what a column can hold */
+#define EARLY_FLUSHES 6
 
 size_t rows_buffer_budget(const struct run *run)
 {
@@ -83,6 +84,9 @@ bool rows_keep_within_budget(struct run *run, struct error *err)
     size_t share = budget / run->task->connection_count;
     if (run->cascades.bytes > share / 4 && !cascades_settle(run, err))
         return false;
+    /* The inbox then has room for all that comes during a flush. */
+    budget /= run->target->flushes_early ? EARLY_FLUSHES : 1;
+    share = budget / run->task->connection_count;
     /* Each run can flush only its own. One that has little leaves that to the others. */
     while (run->tenure->buffered > budget && run->buffered > share / 2)
         if (!free_largest(run, err))

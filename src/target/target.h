@@ -119,6 +119,7 @@ struct target_driver {
     const char *name;
     const char *schemes; /* of its URLs; the driver that lists "file" also takes plain paths */
     const struct option *options;
+    bool flushes_early;      /* a flush is slow and its size matters little, so the stream had better go on meanwhile */
     bool keeps_native_types; /* so fields have `native`, in the source's words, where that type holds all values */
 
     /* Optional. Checks target.url (ERROR_USAGE). `*space` is one that it names in place of the source's, or NULL. */

@@ -5,6 +5,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import psycopg
+import pymysql
+
 from harness.compare import assert_same_rows
 from harness.lake import Lake
 from harness.mysql import MySqlDatabase
@@ -66,9 +69,13 @@ class Replica(Lake):
         return {name: type_ for name, type_ in self.database.types(self.place(table)).items() if name != HIDDEN_COLUMN}
 
     def rows(self, table: TableName) -> Rows:
+        """A table that is missing, or is altered meanwhile, is an AssertionError, so that `eventually` waits."""
         if self.place(table) not in self.database.tables():
             raise AssertionError(f"the target has no table {table}")
-        rows = self.database.expected(self.place(table))
+        try:
+            rows = self.database.expected(self.place(table))
+        except (psycopg.ProgrammingError, pymysql.ProgrammingError, pymysql.OperationalError) as error:
+            raise AssertionError(f"{table} cannot be read: {error}") from error
         return rows.project([name for name in rows.columns if name != HIDDEN_COLUMN])
 
     def assert_holds(self, table: TableName, columns: str, *rows: tuple[Any, ...]) -> None:

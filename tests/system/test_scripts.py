@@ -9,7 +9,7 @@ from urllib.request import urlopen
 import pytest
 from playwright.sync_api import expect
 
-from bench import layouts, mysql, scale
+from bench import layouts, mysql, scale, targets
 from bench.reference import Reference
 from bench.scenarios import SCENARIOS
 from bench.workloads import TRIPS
@@ -72,6 +72,13 @@ def test_every_mysql_benchmark_runs(server):
 def test_the_benchmarks_of_layouts_and_scale_run(server):
     names = [*layouts.SCENARIOS, *scale.SCENARIOS]
     assert run_script("bench", *names, "--rows", "5000", "--runs", "1").count("equal to the source") == len(names)
+
+
+@pytest.mark.slow
+@pytest.mark.mysql(mysql.SERVER)
+def test_the_benchmarks_of_database_targets_run(server):
+    output = run_script("bench", *targets.SCENARIOS, "--rows", "5000", "--runs", "1")
+    assert output.count("equals the source's") == len(targets.SCENARIOS)
 
 
 @pytest.mark.parametrize(

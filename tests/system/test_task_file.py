@@ -158,7 +158,7 @@ def test_a_wrong_task_file_exits_2_and_creates_nothing(source, calve, lake, task
         (["-f", "missing.yaml"], "cannot read missing.yaml"),
         (["{url}"], "TARGET"),
         (["lake", "{url}"], "before the target"),
-        (["{url}", "{url}"], "postgres:// is not a kind of target"),
+        (["{url}", "x{url}"], "xpostgres:// is not a kind of target"),
         (["x{url}", "lake"], "xpostgres:// is not a kind of source"),
         (["jdbc:{url}", "lake"], "the source is not a URL"),
         (["{url}", "lake", "--set", "runtime.thread=2"], "runtime.threads"),

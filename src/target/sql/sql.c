@@ -63,6 +63,7 @@ static bool check(struct target *target, struct report *report, struct error *er
         .schemes = (schemes_),                                                                                \
         .options = sql_options,                                                                               \
         .keeps_native_types = true,                                                                           \
+        .flushes_early = true,                                                                                \
         .read_url = dialect##_url,                                                                            \
         .open = dialect##_open,                                                                               \
         .close = sql_close,                                                                                   \

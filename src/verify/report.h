@@ -1,4 +1,4 @@
-/* The document that `calve verify --json` prints. docs/verify.md describes it. */
+/* The document that `calve verify --json` prints. docs/commands.md describes it. */
 #pragma once
 
 #include "verify/inquiry.h"

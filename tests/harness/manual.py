@@ -6,10 +6,15 @@ from dataclasses import dataclass
 
 from harness.checkout import ROOT
 
+DOCS = ROOT / "docs"
+PAGES = {"README": ROOT / "README.md"} | {
+    str(path.relative_to(DOCS).with_suffix("")): path for path in sorted(DOCS.rglob("*.md"))
+}
+
 
 @dataclass(frozen=True)
 class Example:
-    page: str  # as "steps"
+    page: str  # as "steps" or "sources/mysql"
     language: str
     text: str
 
@@ -21,8 +26,8 @@ class Example:
 
 def examples(page: str | None = None, language: str | None = None) -> list[Example]:
     found = [
-        Example(path.stem, *block)
-        for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+        Example(name, *block)
+        for name, path in PAGES.items()
         for block in re.findall(r"^ *```(\w*)\n(.*?)^ *```$", path.read_text(), re.MULTILINE | re.DOTALL)
     ]
     return [each for each in found if page in (None, each.page) and language in (None, each.language)]

@@ -12,8 +12,6 @@ from harness.compare import assert_all_equal
 from harness.server import PASSWORD
 from harness.wait import wait_until
 
-COMMANDS = ["sync", "check", "status", "show", "resync", "compact", "retire"]
-
 
 @pytest.fixture
 def synced(source, task):
@@ -156,14 +154,6 @@ def test_a_terminal_gets_progress_bars(source, task, calve, lake):
     screen = task.set("source.copy.rate=40000").once(wrapper=on_terminal, env={"TERM": "xterm"}).stdout
     assert re.search(r"public\.t +\[#+\.+\] [\d.]+k rows, [\d.]+k/s, [\d.]+s left", screen)
     assert "\x1b" not in task.once().stderr
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_help_and_the_manual_agree(calve, command):
-    assert f"\n  {command} " in calve.run("--help").stdout
-    flags = set(re.findall(r"^ +(?:-\w, )?(--[a-z-]+)", calve.run(command, "--help").stdout, re.MULTILINE))
-    manual = (ROOT / "docs" / "commands.md").read_text()
-    assert flags and {flag for flag in flags if f"`{flag}" not in manual} == set()
 
 
 def test_the_manual_lists_every_key(calve):

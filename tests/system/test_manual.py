@@ -11,10 +11,9 @@ import yaml
 from jsonschema import Draft7Validator
 
 from harness.api import USER_PASSWORD
-from harness.checkout import ROOT
 from harness.compare import assert_all_equal
 from harness.kafka import topics  # noqa: F401
-from harness.manual import commands, examples
+from harness.manual import PAGES, commands, examples
 from harness.mongodb import MongoDatabase, mongodb_sets  # noqa: F401
 from harness.mongodb_server import USUAL_VERSION
 from harness.mysql import MySqlDatabase
@@ -27,6 +26,11 @@ SHOP = """
     create table orders (id int primary key, amount int); insert into orders values (1, 10), (2, 20);
     create table customers (id int primary key); insert into customers values (7)
 """
+SECTIONS = {
+    "sources": "Set-up, Grants, Connecting, Tables and keys, Types, Copying, Following changes, Schema changes, "
+    "Restarts and failover, Limits",
+    "targets": "Set-up, Grants, Layout, Types, What readers see, Schema changes, Existing tables, Bad rows, Limits",
+}
 
 
 def assert_loads(calve, *task, env=None):
@@ -42,7 +46,7 @@ def whole_task(example):
     elif example.page == "kubernetes" and "source" not in part:
         part = part.get("task", {}).get("file", {})
     elif example.text.startswith(" "):
-        part = {"source": {"url": f"{example.page}://host"} | part}
+        part = {"source": {"url": f"{PAGES[example.page].stem}://host"} | part}
     return {"source": {"url": "postgres://host/shop"}, "target": {"url": "lake"}} | part
 
 
@@ -51,10 +55,11 @@ def test_every_task_file_is_valid(calve):
     for example in examples(language="yaml"):
         task = whole_task(example)
         schema.validate(task)
-        (calve.folder / f"{example.page}.json").write_text(json.dumps(task))
+        file = f"{PAGES[example.page].stem}.json"
+        (calve.folder / file).write_text(json.dumps(task))
         names = re.findall(r"\$\{(\w+)\}", json.dumps(task))
         env = {name: "postgres://host/shop" if name.endswith("URL") else "text" for name in names}
-        assert_loads(calve, "-f", f"{example.page}.json", env=env)
+        assert_loads(calve, "-f", file, env=env)
 
 
 def test_every_command_has_its_flags_and_urls_right(calve):
@@ -71,12 +76,38 @@ def test_every_link_leads_somewhere():
         return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
     broken = []
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in PAGES.values():
         for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
             other = page.parent / path if path else page
             if not other.exists() or (anchor and anchor not in anchors(other)):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert broken == []
+
+
+def test_the_start_page_leads_to_every_page():
+    linked = set(re.findall(r"\]\(([\w/-]+)\.md", PAGES["start"].read_text()))
+    assert set(PAGES) - linked <= {"README", "start", "benchmarks"}
+
+
+def test_the_manual_has_every_command_and_no_other_flags(calve):
+    names = re.findall(r"^  (\w+)   *\w", calve.run("--help").stdout, re.MULTILINE)
+    assert re.findall(r"^\| `calve (\w+)", PAGES["commands"].read_text(), re.MULTILINE) == names
+
+    helps = "".join(calve.run(name, "--help").stdout for name in names)
+    pages = [path for name, path in PAGES.items() if name not in ("README", "testing", "benchmarks")]
+    named = {flag for path in pages for flag in re.findall(r"`(?:calve [^`]*?)?(--[a-z-]+)", path.read_text())}
+    of_others = {"--where", "--skip-renamed-columns"}  # pt-online-schema-change and gh-ost
+    assert named - set(re.findall(r"--[a-z-]+", helps)) == of_others | {"--markdown"}
+
+
+@pytest.mark.parametrize("folder", SECTIONS)
+def test_pages_of_a_kind_have_their_sections_in_one_order(folder):
+    pages = [path for path in PAGES.values() if path.parent.name == folder]
+    assert pages
+    for path in pages:
+        headings = re.findall(r"^## (.*)", path.read_text(), re.MULTILINE)
+        assert headings == [each for each in SECTIONS[folder].split(", ") if each in headings], path.name
+        assert "Grants" in headings, path.name
 
 
 def run_on(calve, command, *urls):
@@ -94,24 +125,46 @@ def test_the_first_sync_and_its_readers(source, calve):
 
     in_readme = re.search(r'duckdb -c "(.*)"', examples("README")[0].text)[1]
     with contextlib.chdir(calve.folder):
-        for query in in_readme, examples("lake", "sql")[0].text:
+        for query in in_readme, examples("targets/iceberg", "sql")[0].text:
             assert sorted(connect_duckdb().execute(query).fetchall()) == [(1, 10), (2, 20)]
-        *before, last = examples("lake", "python")[0].text.splitlines()
+        *before, last = examples("targets/iceberg", "python")[0].text.splitlines()
         exec("\n".join([*before, f"table = {last}"]), names := {})
         assert sorted(names["table"]["amount"].to_pylist()) == [10, 20]
 
 
 @pytest.mark.slow
 @pytest.mark.own_server
-@pytest.mark.parametrize("grants", examples("postgresql", "sql"), ids=["own publication", "given publication"])
+def test_getting_started(server, calve, lake):
+    with PostgresDatabase(server, "shop") as shop:
+        shop.execute(f"create role app; grant create on schema public to app; set role app; {SHOP}; reset role")
+        shop.execute("alter table customers add email text default 'a@b'")
+        shop.execute(examples("start", "sql")[0].text.replace("...", PASSWORD))
+        url = server.url("shop", "calve", password=None)
+        calve.env["PGPASSWORD"] = PASSWORD
+        (calve.folder / "task.yaml").write_text(re.sub(r"postgres://\S+", url, examples("start", "yaml")[0].text))
+        *first, preview, sync, retire = commands("start")
+        for command in first:
+            run_on(calve, command, url)
+        assert_all_equal(shop, lake, [PYICEBERG])
+
+        assert "--resync" in calve.run(*preview, expect=2).stderr
+        run_on(calve, sync)
+        assert list(lake.types("public.customers")) == ["id"]
+        run_on(calve, retire)
+        assert shop.value("select count(*) from pg_replication_slots") == 0
+
+
+@pytest.mark.slow
+@pytest.mark.own_server
+@pytest.mark.parametrize("grants", examples("sources/postgresql", "sql"), ids=["own publication", "given publication"])
 def test_the_grants_for_postgresql(server, calve, lake, grants):
     with PostgresDatabase(server, "shop") as shop:
         shop.execute(f"create role app; grant create on schema public to app; set role app; {SHOP}; reset role")
         shop.execute(grants.text.replace("...", PASSWORD))
-        for command in commands("postgresql")[:2]:
+        for command in commands("sources/postgresql")[:2]:
             run_on(calve, command, server.url("shop", "calve"))
         shop.execute("update orders set amount = 11")
-        run_on(calve, commands("postgresql")[1], server.url("shop", "calve"))
+        run_on(calve, commands("sources/postgresql")[1], server.url("shop", "calve"))
         assert_all_equal(shop, lake, [PYICEBERG])
 
 
@@ -119,17 +172,17 @@ def test_the_grants_for_postgresql(server, calve, lake, grants):
 @pytest.mark.own_server
 @pytest.mark.mysql("mysql8.4", "mariadb", without="gtid")
 def test_the_grants_for_mysql(server, calve, lake, shared_server):
-    check, sync, sync_from = commands("mysql")
+    check, sync, sync_from = commands("sources/mysql")
     with MySqlDatabase(server, "shop") as shop:
         shop.run(f"drop user if exists calve; {SHOP}")
-        shop.run(examples("mysql", "sql")[0].text.replace("...", PASSWORD))
+        shop.run(examples("sources/mysql", "sql")[0].text.replace("...", PASSWORD))
         url = server.url("shop", "calve")
         run_on(calve, check, url)
         run_on(calve, sync, url)
         assert_all_equal(shop, lake, [PYICEBERG])
 
         with PostgresDatabase(shared_server(15)) as new:
-            run_on(calve, commands("databases")[0], url, new.url)
+            run_on(calve, commands("targets/sql")[0], url, new.url)
             assert new.query("select * from shop.orders order by id") == [(1, 10), (2, 20)]
 
         # The manual's time is older than this server's log.
@@ -143,7 +196,7 @@ def test_the_grants_for_mysql(server, calve, lake, shared_server):
 def test_the_commands_for_mongodb(mongodb_sets, calve, lake):  # noqa: F811
     with MongoDatabase(mongodb_sets(USUAL_VERSION)) as shop:
         shop["orders"].insert_one({"_id": 1, "amount": 10})
-        for command in commands("mongodb")[:2]:
+        for command in commands("sources/mongodb")[:2]:
             run_on(calve, command, shop.url)
         shop.assert_copied(lake, "orders")
 
@@ -153,7 +206,7 @@ def test_the_command_for_kafka(topics, calve, lake):  # noqa: F811
     clicks, orders = topics.create("clicks"), topics.create("orders")
     clicks.send({"page": "a"})
     orders.send({"amount": 10})
-    run_on(calve, commands("kafka")[0], f"{clicks.url},{orders.name}")
+    run_on(calve, commands("sources/kafka")[0], f"{clicks.url},{orders.name}")
     assert lake.table(clicks.table).scan().to_arrow()["page"].to_pylist() == ["a"]
     assert lake.table(orders.table).scan().to_arrow()["amount"].to_pylist() == [10]
 
@@ -192,7 +245,7 @@ def test_the_example_of_rules(source, task, lake):
 def test_the_first_steps_with_a_server(api, source, calve):
     source.execute(SHOP)
     task = {"name": "shop", "source": {"url": source.url}, "target": {"url": "lake"}}
-    (calve.folder / "task.yaml").write_text(yaml.safe_dump(task | yaml.safe_load(examples("alerts")[0].text)))
+    (calve.folder / "task.yaml").write_text(yaml.safe_dump(task | yaml.safe_load(examples("server", "yaml")[0].text)))
     _, login, apply, start = commands("server")[:4]
     typing = ["sh", "-c", f'echo "{USER_PASSWORD}" | "$0" "$@"']
     calve.run(*[api.link() if word == "THAT LINK" else word for word in login], wrapper=typing)

@@ -30,7 +30,7 @@ def task(task):
 
 def follow_the_docs(source, task, heading):
     """Runs the statements that the documentation gives under a heading, and connects as the role that they make."""
-    page = (ROOT / "docs" / "postgresql.md").read_text()
+    page = (ROOT / "docs" / "sources" / "postgresql.md").read_text()
     statements = re.search(rf"### {heading}\n.*?```sql\n(.*?)```", page, re.DOTALL)[1]
     first, rest = statements.split("\n", 1)
     attributes = re.fullmatch(r"CREATE ROLE calve LOGIN (.*?) ?PASSWORD '\.\.\.';", first)[1]

@@ -45,7 +45,7 @@ static bool set(rd_kafka_conf_t *conf, const char *name, const char *value)
     return rd_kafka_conf_set(conf, name, value, NULL, 0) == RD_KAFKA_CONF_OK;
 }
 
-static void set_number(rd_kafka_conf_t *conf, const char *name, size_t value)
+void kafka_conf_set_number(rd_kafka_conf_t *conf, const char *name, size_t value)
 {
     char text[24];
     snprintf(text, sizeof text, "%zu", value);
@@ -90,11 +90,11 @@ static rd_kafka_conf_t *configure_consumer(struct kafka_client *client)
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     kafka_conf_set_all(conf, ours, COUNT_OF(ours));
     set(conf, "group.id", tuning.group);
-    set_number(conf, "queued.max.messages.kbytes", tuning.queue_bytes / 2 / KIB);
-    set_number(conf, "queued.min.messages", tuning.queue_bytes / 2 / MESSAGE_OVERHEAD);
-    set_number(conf, "fetch.max.bytes", MIN(MAX(tuning.queue_bytes / 8, MIB), LARGEST_FETCH));
-    set_number(conf, "max.partition.fetch.bytes", tuning.partition_bytes);
-    set_number(conf, "fetch.wait.max.ms", (size_t)tuning.wait_ms);
+    kafka_conf_set_number(conf, "queued.max.messages.kbytes", tuning.queue_bytes / 2 / KIB);
+    kafka_conf_set_number(conf, "queued.min.messages", tuning.queue_bytes / 2 / MESSAGE_OVERHEAD);
+    kafka_conf_set_number(conf, "fetch.max.bytes", MIN(MAX(tuning.queue_bytes / 8, MIB), LARGEST_FETCH));
+    kafka_conf_set_number(conf, "max.partition.fetch.bytes", tuning.partition_bytes);
+    kafka_conf_set_number(conf, "fetch.wait.max.ms", (size_t)tuning.wait_ms);
     rd_kafka_conf_interceptor_add_on_new(conf, "calve", watch_replies, client);
     client->wakes_brokers = !set(conf, "fetch.queue.backoff.ms", "5");
     return conf;

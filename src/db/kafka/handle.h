@@ -38,6 +38,7 @@ struct kafka_client {
 /* What librdkafka keeps beside each message that it has read ahead. */
 #define MESSAGE_OVERHEAD 384
 
+void kafka_conf_set_number(rd_kafka_conf_t *conf, const char *name, size_t value);
 void kafka_conf_set_all(rd_kafka_conf_t *conf, const struct kafka_property *properties, size_t count);
 /* Takes `conf`, and adds what every client has, and then the task's properties. */
 bool kafka_handle_open(struct kafka_client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf, struct error *err);

@@ -10,11 +10,17 @@
 #define ROOM_POLL_MS 20
 #define BATCH_BYTES "1000000"
 #define TRANSACTION_MS "900000" /* the most that a broker allows by default */
-#define SENT_AT_ONCE 256
+#define BATCH_MESSAGES "10000"
+#define QUEUED_MESSAGES 16384 /* more would only fall out of the caches of the processor */
+#define QUEUED_BYTES (64 * MIB)
+#define HURRY_MS 2
+#define SENT_AT_ONCE 512
+#define PILES 256
 
 struct kafka_producer {
     struct kafka_client client; /* first, as that is what librdkafka's callbacks get */
     const char *id;
+    size_t batch_bytes, batch_messages;
     int64_t begun_ms; /* of the open transaction; or 0 */
     ARRAY(struct kafka_outlet *) outlets;
     struct map by_topic;
@@ -104,14 +110,6 @@ int32_t kafka_partition_of(struct bytes key, int32_t partitions)
                                             NULL);
 }
 
-static int32_t choose_partition(const rd_kafka_topic_t *topic, const void *key, size_t size, int32_t count,
-                                void *unused, void *self)
-{
-    const struct kafka_outlet *outlet = self;
-    (void)topic, (void)count, (void)unused;
-    return kafka_partition_of(bytes_of(key, size), outlet->partitions);
-}
-
 static void note_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, void *self)
 {
     (void)handle;
@@ -127,26 +125,27 @@ static void note_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message,
     }
 }
 
+/*
+ * librdkafka has one batch of a partition under way at a time, and spins for as long as a message that has lingered
+ * waits behind that. So messages linger long, and leave in full batches or by a flush.
+ */
 static rd_kafka_conf_t *configure(const char *id)
 {
     static const struct kafka_property ours[] = {
         {"enable.idempotence", "true"},
         {"compression.type", "lz4"},
         {"batch.size", BATCH_BYTES},
-        {"linger.ms", "5"},
+        {"batch.num.messages", BATCH_MESSAGES},
+        {"linger.ms", "500"},
         {"message.max.bytes", "1000000000"},
-        {"queue.buffering.max.kbytes", "65536"},
-        {"queue.buffering.max.messages", "16384"}, /* more would only fall out of the caches of the processor */
-        {"sticky.partitioning.linger.ms", "0"},
         {"isolation.level", "read_uncommitted"}, /* for kafka_producer_find_ends */
         {"retry.backoff.ms", "20"},
         {"topic.metadata.refresh.fast.interval.ms", "20"},
         {"transaction.timeout.ms", TRANSACTION_MS},
     };
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
-    rd_kafka_topic_conf_t *topics = rd_kafka_topic_conf_new();
-    rd_kafka_topic_conf_set_partitioner_cb(topics, choose_partition);
-    rd_kafka_conf_set_default_topic_conf(conf, topics);
+    kafka_conf_set_number(conf, "queue.buffering.max.kbytes", QUEUED_BYTES / KIB);
+    kafka_conf_set_number(conf, "queue.buffering.max.messages", QUEUED_MESSAGES);
     kafka_conf_set_all(conf, ours, COUNT_OF(ours));
     kafka_conf_set_all(conf, &(struct kafka_property){"transactional.id", id}, id != NULL);
     rd_kafka_conf_set_dr_msg_cb(conf, note_delivery);
@@ -169,6 +168,8 @@ bool kafka_producer_open(const struct kafka_settings *settings, const char *id, 
     struct kafka_producer *producer = memory_alloc(sizeof *producer);
     *producer = (struct kafka_producer){{.settings = settings}, .lock = PTHREAD_MUTEX_INITIALIZER};
     producer->id = arena_text(&producer->arena, id);
+    producer->batch_bytes = kafka_producer_batch_bytes(settings);
+    producer->batch_messages = (size_t)number_in(settings, "batch.num.messages", BATCH_MESSAGES);
     if (!kafka_handle_open(&producer->client, RD_KAFKA_PRODUCER, configure(id), err) || !connect_first(producer, err) ||
         (id && !succeeds(producer, rd_kafka_init_transactions(producer->client.handle, PATIENCE_MS), err))) {
         kafka_producer_close(producer);
@@ -226,14 +227,27 @@ struct kafka_outlet *kafka_producer_outlet(struct kafka_producer *producer, cons
     return outlet;
 }
 
-/*
- * Takes the brokers' answers. librdkafka keeps trying for as long as a transaction may last, so `*heard_ms` bounds a
- * silence.
- */
-static bool take_answers(struct kafka_producer *producer, int wait_ms, int64_t *heard_ms, struct error *err)
+/* How to take the brokers' answers. */
+enum patience {
+    GLANCE,
+    WAIT,  /* for the next */
+    HURRY, /* and send what lingers meanwhile */
+};
+
+static bool hear(rd_kafka_t *handle, enum patience patience)
+{
+    if (rd_kafka_poll(handle, patience == WAIT ? ROOM_POLL_MS : 0) > 0 || patience == GLANCE)
+        return patience != GLANCE;
+    int left = rd_kafka_outq_len(handle);
+    rd_kafka_flush(handle, HURRY_MS);
+    return rd_kafka_outq_len(handle) < left;
+}
+
+/* librdkafka keeps trying for as long as a transaction may last, so `*heard_ms` bounds a silence. */
+static bool take_answers(struct kafka_producer *producer, enum patience patience, int64_t *heard_ms, struct error *err)
 {
     pthread_mutex_lock(&producer->lock);
-    bool has_heard = rd_kafka_poll(producer->client.handle, wait_ms) > 0 && !producer->client.has_failed;
+    bool has_heard = hear(producer->client.handle, patience) && !producer->client.has_failed;
     producer->client.has_failed = false;
     bool ok = !producer->lost || explain_topic(producer, producer->lost, producer->lost_topic, err);
     pthread_mutex_unlock(&producer->lock);
@@ -242,50 +256,83 @@ static bool take_answers(struct kafka_producer *producer, int wait_ms, int64_t *
                   explain(producer, RD_KAFKA_RESP_ERR__TIMED_OUT, "the brokers do not answer", err));
 }
 
-static bool await_room(struct kafka_outlet *outlet, rd_kafka_resp_err_t code, int64_t *heard_ms, struct error *err)
+/* Whether a queue that is full of such messages has a full batch, which leaves by itself. */
+static bool fills_batch(const struct kafka_outlet *outlet, const rd_kafka_message_t *message)
 {
-    return take_answers(outlet->producer, ROOM_POLL_MS, heard_ms, err) &&
-           (code == RD_KAFKA_RESP_ERR__QUEUE_FULL ||
-            explain_topic(outlet->producer, code, rd_kafka_topic_name(outlet->handle), err));
+    const struct kafka_producer *producer = outlet->producer;
+    size_t size = MAX(message->len + message->key_len, 1);
+    size_t share = MIN(QUEUED_MESSAGES, QUEUED_BYTES / size) / (size_t)outlet->partitions;
+    return share >= producer->batch_messages || share * size >= producer->batch_bytes;
+}
+
+/* All are for one partition. Once the queue is full it takes none of the rest, so their order holds. */
+static bool send_run(struct kafka_outlet *outlet, rd_kafka_message_t *messages, int count, struct error *err)
+{
+    for (int64_t heard_ms = 0;;) {
+        int taken = rd_kafka_produce_batch(outlet->handle, messages->partition, RD_KAFKA_MSG_F_COPY, messages, count);
+        if (taken == count)
+            return true;
+        const rd_kafka_message_t *failed = messages;
+        while (!failed->err)
+            failed++;
+        heard_ms = taken ? 0 : heard_ms;
+        if (!take_answers(outlet->producer, fills_batch(outlet, failed) ? WAIT : HURRY, &heard_ms, err))
+            return false;
+        if (failed->err != RD_KAFKA_RESP_ERR__QUEUE_FULL)
+            return explain_topic(outlet->producer, failed->err, rd_kafka_topic_name(outlet->handle), err);
+        messages += taken;
+        count -= taken;
+    }
+}
+
+static rd_kafka_message_t address(struct kafka_outlet *outlet, int32_t partition, struct kafka_message message)
+{
+    return (rd_kafka_message_t){.partition = partition,
+                                .payload = (void *)message.value.data,
+                                .len = message.value.size,
+                                .key = (void *)message.key.data,
+                                .key_len = message.key.size,
+                                ._private = outlet};
+}
+
+/* A run for one partition costs librdkafka far less than its messages one by one. Sorting keeps the order in each. */
+static bool send_some(struct kafka_outlet *outlet, const struct kafka_message *messages, int count, struct error *err)
+{
+    int32_t partitions[SENT_AT_ONCE];
+    int places[PILES + 1] = {0};
+    for (int i = 0; i < count; i++) {
+        partitions[i] = outlet->partitions > 1 ? kafka_partition_of(messages[i].key, outlet->partitions) : 0;
+        places[partitions[i] % PILES + 1]++;
+    }
+    for (int pile = 1; pile < PILES; pile++)
+        places[pile] += places[pile - 1];
+    rd_kafka_message_t sorted[SENT_AT_ONCE];
+    for (int i = 0; i < count; i++)
+        sorted[places[partitions[i] % PILES]++] = address(outlet, partitions[i], messages[i]);
+    for (int first = 0, end = 1; first < count; end++) {
+        if (end < count && sorted[end].partition == sorted[first].partition)
+            continue;
+        if (!send_run(outlet, sorted + first, end - first, err))
+            return false;
+        first = end;
+    }
+    return true;
 }
 
 bool kafka_outlet_send(struct kafka_outlet *outlet, const struct kafka_message *messages, size_t count,
                        struct error *err)
 {
-    rd_kafka_message_t some[SENT_AT_ONCE];
-    int64_t heard_ms = 0;
-    for (size_t first = 0; first < count;) {
-        int size = (int)MIN(count - first, SENT_AT_ONCE);
-        for (int i = 0; i < size; i++) {
-            const struct kafka_message *message = &messages[first + (size_t)i];
-            some[i] = (rd_kafka_message_t){.payload = (void *)message->value.data,
-                                           .len = message->value.size,
-                                           .key = (void *)message->key.data,
-                                           .key_len = message->key.size,
-                                           ._private = outlet};
-        }
-        /* Once the queue is full it takes none of the rest, so their order holds. */
-        int taken = rd_kafka_produce_batch(outlet->handle, RD_KAFKA_PARTITION_UA, RD_KAFKA_MSG_F_COPY, some, size);
-        int failed = 0;
-        while (taken < size && failed + 1 < size && !some[failed].err)
-            failed++;
-        heard_ms = taken ? 0 : heard_ms;
-        if (taken < size && !await_room(outlet, some[failed].err, &heard_ms, err))
+    for (size_t first = 0; first < count; first += SENT_AT_ONCE)
+        if (!send_some(outlet, messages + first, (int)MIN(count - first, SENT_AT_ONCE), err))
             return false;
-        first += (size_t)taken;
-    }
-    return take_answers(outlet->producer, 0, &(int64_t){0}, err);
+    return take_answers(outlet->producer, GLANCE, &(int64_t){0}, err);
 }
 
 bool kafka_outlet_send_to(struct kafka_outlet *outlet, int32_t partition, struct kafka_message message,
                           struct error *err)
 {
-    int64_t heard_ms = 0;
-    while (rd_kafka_produce(outlet->handle, partition, RD_KAFKA_MSG_F_COPY, (void *)message.value.data,
-                            message.value.size, message.key.data, message.key.size, outlet) != 0)
-        if (!await_room(outlet, rd_kafka_last_error(), &heard_ms, err))
-            return false;
-    return true;
+    rd_kafka_message_t addressed = address(outlet, partition, message);
+    return send_run(outlet, &addressed, 1, err);
 }
 
 struct kafka_stretch kafka_outlet_stretch(const struct kafka_outlet *outlet, int32_t partition)
@@ -310,7 +357,7 @@ bool kafka_producer_flush(struct kafka_producer *producer, struct error *err)
     for (int left = rd_kafka_outq_len(handle);; left = rd_kafka_outq_len(handle)) {
         bool is_done = !rd_kafka_flush(handle, 10 * ROOM_POLL_MS);
         heard_ms = rd_kafka_outq_len(handle) < left ? 0 : heard_ms;
-        if (!take_answers(producer, 0, &heard_ms, err))
+        if (!take_answers(producer, GLANCE, &heard_ms, err))
             return false;
         if (is_done)
             return true;

@@ -4,6 +4,7 @@
 #include "model/cast.h"
 #include "target/lake/appends.h"
 #include "target/lake/completion.h"
+#include "target/lake/head_start.h"
 
 #define KEPT_BUFFER_BYTES (8 * MIB)
 #define KEPT_BUFFER_MS 30000
@@ -15,6 +16,7 @@ void lake_write(struct target_writer *writer, const struct batch *batch)
     if (!writer->buffer)
         writer->buffer = batch_create(writer->table->layout->shape);
     cast_batch(writer->buffer, batch);
+    head_start_advance(writer);
 }
 
 static bool has_rows(const struct batch *batch)
@@ -27,7 +29,7 @@ size_t lake_buffered(const struct target_writer *writer)
     const struct batch *buffer = writer->buffer;
     /* Folding takes two key entries a row, which in a narrow table is more than the row. */
     return (has_rows(buffer) ? batch_memory(buffer) + buffer->rows * 2 * sizeof(struct key_entry) : 0) +
-           (has_rows(writer->orphans) ? batch_memory(writer->orphans) : 0);
+           (has_rows(writer->orphans) ? batch_memory(writer->orphans) : 0) + (writer->head_start != NULL);
 }
 
 static void replace_batch(struct batch **slot, struct batch *batch)
@@ -114,6 +116,7 @@ static void apply_cutoffs(const struct target_table *table, const struct map *cu
 void writer_drop_buffered(struct target_writer *writer, const char *shard)
 {
     if (!shard) {
+        head_start_drop(writer);
         drop_buffer(writer);
         replace_batch(&writer->orphans, NULL);
         return;
@@ -184,6 +187,8 @@ bool writer_apply_buffer(struct target_writer *writer, struct error *err)
     if (writer->cutoffs.count)
         apply_cutoffs(table, &writer->cutoffs, &writer->buffer);
     forget_cutoffs(writer);
+    if (!head_start_join(writer, err))
+        return false;
     if (!has_rows(writer->buffer))
         return true;
 

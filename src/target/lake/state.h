@@ -32,6 +32,7 @@ struct target {
     bool claimed;
     struct target_writer *_Atomic buffer_keeper; /* see changes.c */
     _Atomic int64_t buffer_kept_ms;
+    atomic_bool has_head_start; /* one of its writers; see head_start.h */
     atomic_uint filling_threads;
 };
 
@@ -67,6 +68,7 @@ struct target_table {
 struct target_writer {
     struct target_table *table;
     struct batch *buffer, *orphans; /* in the layout's shape; or NULL */
+    struct head_start *head_start;  /* or NULL */
     struct map cutoffs;             /* see changes.c */
     struct arena arena;             /* of the cutoffs */
 };

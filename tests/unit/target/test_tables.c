@@ -187,6 +187,80 @@ static void test_appending(void **state)
     detach(&handle);
 }
 
+/* Rows `first` to `first` + 499, which are enough for a head start. Every cell of a row has its number. */
+static void append_numbers(struct handle *handle, int first)
+{
+    struct buffer cells = {0};
+    for (uint32_t i = 0; i < 500 * handle->schema->field_count; i++)
+        buffer_printf(&cells, "%u ", first + i / handle->schema->field_count);
+    struct batch *batch = make_batch(handle->schema, OP_INSERT, buffer_text(&cells));
+    driver->write(handle->writer, batch);
+    batch_destroy(batch);
+    buffer_free(&cells);
+}
+
+static void expect_lines(const char *name, size_t rows, const char *some)
+{
+    text_list lines = {0};
+    assert_ok(driver->scan(lake.target, "s", name, (struct sink){show_batch, &lines}, &err));
+    assert_int_equal(lines.count - 1, rows);
+    size_t found = 0;
+    for (size_t i = 0; i < lines.count; i++)
+        found += text_equal(lines.items[i], some);
+    assert_int_equal(found, 1);
+    text_list_clear(&lines);
+}
+
+static void test_head_start(void **state)
+{
+    (void)state;
+    const char *fields = "1:id:long! 2:order:long 3:v:long";
+    struct handle first = attach((struct table_plan){make_schema("t", fields), .appends = true, .order_id = 2});
+    struct handle second = attach((struct table_plan){make_schema("u", fields), .appends = true, .order_id = 2});
+    append_numbers(&first, 0);
+    append_numbers(&second, 0);
+    assert_int_equal(driver->buffered(first.writer), 1);
+    assert_true(driver->buffered(second.writer) > 500 * 3 * sizeof(int64_t));
+
+    append_numbers(&first, 500);
+    change(&first, OP_INSERT, "1000 1000 1000");
+    assert_int_equal(first.table->files.files.count, 1);
+
+    append_numbers(&second, 500);
+    assert_int_equal(driver->buffered(second.writer), 1);
+    assert_ok(driver->replace(second.writer, NULL, NULL, 0, KEEP_NOTHING, &err));
+    change(&second, OP_INSERT, "7 7 7");
+    expect_lines("u", 1, " 7 7 7");
+
+    append_numbers(&first, 2000);
+    assert_true(alter(&first, make_schema("t", "1:id:long! 2:order:long 3:v:long 4:w:long")));
+    append_numbers(&first, 3000);
+    assert_int_equal(driver->buffered(first.writer), 1);
+    assert_int_equal(change(&first, OP_UPDATE, "3499 4000 ? 1"), 0);
+    expect_lines("t", 2002, " 2499 2499 2499 -");
+    expect_lines("t", 2002, " 3499 4000 3499 1");
+
+    append_numbers(&second, 0);
+    detach(&second);
+    expect_lines("u", 1, " 7 7 7");
+    detach(&first);
+}
+
+static void test_failure_of_a_head_start_fails_the_flush(void **state)
+{
+    struct handle handle = attach((struct table_plan){make_schema("t", "1:id:long 2:v:long"), .appends = true});
+    char *obstacle = text_format("%s/s", (char *)*state);
+    assert_int_equal(fclose(fopen(obstacle, "w")), 0);
+    for (int i = 0; i < 8; i++)
+        append_numbers(&handle, 0);
+    assert_int_equal(remove(obstacle), 0);
+    struct batch *orphans;
+    assert_false(driver->flush(handle.writer, &orphans, &err));
+    assert_non_null(strstr(err.message, "Not a directory"));
+    detach(&handle);
+    free(obstacle);
+}
+
 static void test_own_space(void **state)
 {
     (void)state;
@@ -318,6 +392,8 @@ int main(void)
         TEST(test_new_lineage),
         TEST(test_rename_and_drop),
         TEST(test_appending),
+        TEST(test_head_start),
+        TEST(test_failure_of_a_head_start_fails_the_flush),
         TEST(test_own_space),
         TEST(test_rows_that_die_slowly_are_rewritten_sooner),
         TEST(test_staging_during_alters),

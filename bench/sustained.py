@@ -3,7 +3,6 @@
 import json
 import os
 import statistics
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -18,7 +17,7 @@ from bench.workloads import INSERTS, TRIPS
 from harness.lake import Lake
 from harness.postgres import PostgresDatabase
 from harness.readers import connect_duckdb, duckdb_scan
-from harness.wait import wait_until
+from harness.wait import meanwhile, wait_until
 
 TABLE = ("public", TRIPS.table)
 VERSIONS = (2, 3)
@@ -230,20 +229,9 @@ def sustained(bench: Bench) -> Report:
 
 @contextmanager
 def _watching(watch: Watch) -> Iterator[None]:
-    done = threading.Event()
-
-    def poll() -> None:
-        while not done.wait(POLL_S * 5):
-            watch.poll()
-        watch.poll()
-
-    thread = threading.Thread(target=poll)
-    thread.start()
-    try:
+    with meanwhile(watch.poll, pause=POLL_S * 5):
         yield
-    finally:
-        done.set()
-        thread.join()
+    watch.poll()
 
 
 def _write_steadily(source: PostgresDatabase, newest: int, seconds: int) -> tuple[list[tuple[float, int]], float]:

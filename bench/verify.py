@@ -1,7 +1,6 @@
 """`calve verify`: its time beside a copy's, three flaws among all rows, and runs beside a writer."""
 
 import random
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
@@ -18,6 +17,7 @@ from harness.calve import Task
 from harness.checkout import calve_binary
 from harness.lake import Lake
 from harness.postgres import PostgresDatabase
+from harness.wait import meanwhile
 
 BUSY_RUNS, BUSY_AT_ONCE = 50, 5
 BUSY_PART = 50  # of the rows
@@ -61,32 +61,23 @@ def idle(bench: Bench) -> Report:
 def _writing(source: PostgresDatabase, rows: int) -> Iterator[list[int]]:
     """Writes as fast as one session can, to rows all over and to a few without pause. Gives each commit's rows."""
     changed: list[int] = []
-    done = threading.Event()
+    choices = random.Random(1)
 
     def write() -> None:
-        choices = random.Random(1)
-        with source.connect() as session:
-            session.execute("set synchronous_commit = off")
-            while not done.is_set():
-                first = choices.randint(HOT_ROWS + 1, max(rows, HOT_ROWS + 1))
-                chosen = f"id <= {HOT_ROWS} or id between {first} and {first + 9}"
-                statements = [
-                    f"update trips set tip = random() * 15 where {chosen}",
-                    f"insert into trips {TRIPS.select(str(first), str(first + 9))} on conflict do nothing",
-                    f"delete from trips where id = {first + 5}",
-                ]
-                changed.append(sum(session.execute(statement).rowcount for statement in statements))
-                session.commit()
+        first = choices.randint(HOT_ROWS + 1, max(rows, HOT_ROWS + 1))
+        chosen = f"id <= {HOT_ROWS} or id between {first} and {first + 9}"
+        statements = [
+            f"update trips set tip = random() * 15 where {chosen}",
+            f"insert into trips {TRIPS.select(str(first), str(first + 9))} on conflict do nothing",
+            f"delete from trips where id = {first + 5}",
+        ]
+        changed.append(sum(session.execute(statement).rowcount for statement in statements))
+        session.commit()
 
-    writer = threading.Thread(target=write)
-    writer.start()
-    try:
-        yield changed
-        if not writer.is_alive():
-            raise AssertionError("the writer has failed")
-    finally:
-        done.set()
-        writer.join()
+    with source.connect() as session:
+        session.execute("set synchronous_commit = off")
+        with meanwhile(write, pause=0):
+            yield changed
 
 
 def busy(bench: Bench) -> Report:

@@ -1,5 +1,8 @@
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -30,3 +33,23 @@ def eventually(check: Callable[[], object], timeout: float = 60) -> None:
                 raise
         time.sleep(pause)
         pause = min(pause * 1.3, 0.25)
+
+
+@contextmanager
+def meanwhile(*steps: Callable[[], object], pause: float) -> Iterator[None]:
+    """Keeps calling each step on a thread of its own, at least once. Leaving the `with` raises what one has raised."""
+    done = threading.Event()
+
+    def repeat(step: Callable[[], object]) -> None:
+        step()
+        while not done.wait(pause):
+            step()
+
+    with ThreadPoolExecutor(len(steps)) as pool:
+        outcomes = [pool.submit(repeat, step) for step in steps]
+        try:
+            yield
+        finally:
+            done.set()
+    for outcome in outcomes:
+        outcome.result()

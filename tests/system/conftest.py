@@ -31,6 +31,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure():
+    pytest.register_assert_rewrite("target_scenarios")
     environment = environment_without_credentials()
     os.environ.clear()
     os.environ.update(environment)

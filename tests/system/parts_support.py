@@ -1,11 +1,10 @@
 """What the tests of a task in parts share."""
 
+import itertools
 import random
 import re
-import threading
-from contextlib import contextmanager
 
-from harness.wait import wait_until
+from harness.wait import meanwhile, wait_until
 
 
 def start_parts(task, count, *flags, **launch):
@@ -60,32 +59,16 @@ def create_tables(source, names, rows=20):
         source.each(f"create table {name} (id int primary key, n int)", f"insert into {name} values {values}")
 
 
-@contextmanager
 def load_on(tables):
     """Keeps changing `tables`, pairs of a source and the name of a table that `create_tables` has made."""
-    done = threading.Event()
-    failures = []
+    choose, numbers = random.Random(1), itertools.count(1000)
 
-    def work():
-        choose = random.Random(1)
-        try:
-            for number in range(1000, 10**9):
-                source, name = choose.choice(tables)
-                source.execute(
-                    f"insert into {name} (id, n) values ({number}, 0);"
-                    f"update {name} set n = n + 1 where id % 7 = {choose.randrange(7)};"
-                    f"delete from {name} where id % 23 = {choose.randrange(23)}"
-                )
-                if done.wait(0.01):
-                    return
-        except Exception as failure:
-            failures.append(failure)
+    def change():
+        source, name = choose.choice(tables)
+        source.execute(
+            f"insert into {name} (id, n) values ({next(numbers)}, 0);"
+            f"update {name} set n = n + 1 where id % 7 = {choose.randrange(7)};"
+            f"delete from {name} where id % 23 = {choose.randrange(23)}"
+        )
 
-    thread = threading.Thread(target=work)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
-    assert not failures
+    return meanwhile(change, pause=0.01)

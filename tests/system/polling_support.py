@@ -1,11 +1,10 @@
 """What the tests of polling share."""
 
 import random
-import threading
-from contextlib import contextmanager
+from functools import partial
 
 from harness.calve import KILLED
-from harness.wait import eventually, wait_until
+from harness.wait import eventually, meanwhile, wait_until
 from verify_support import results, verify
 
 # So that a test sees what the polls alone bring.
@@ -22,31 +21,9 @@ def floors(task):
     return [int(mark.split(":")[2]) for mark in (task.status().get("position") or "").split()[1:]]
 
 
-@contextmanager
 def writing(change, writers=3):
     """Each writer keeps calling `change(its random numbers, its number)`."""
-    done = threading.Event()
-    failures = []
-
-    def write(number):
-        numbers = random.Random(number)
-        try:
-            while not done.wait(0.005):
-                change(numbers, number)
-        except Exception as failure:
-            failures.append(failure)
-
-    threads = [threading.Thread(target=write, args=(number,)) for number in range(writers)]
-    for thread in threads:
-        thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        for thread in threads:
-            thread.join()
-    if failures:
-        raise failures[0]
+    return meanwhile(*(partial(change, random.Random(number), number) for number in range(writers)), pause=0.005)
 
 
 def assert_survives_kills(task, change, assert_equal):

@@ -1,17 +1,16 @@
 """A database target through kills, takeovers and random schema changes, from each kind of source."""
 
 # ruff: noqa: F811
-import random
 import time
 from contextlib import suppress
 
 import pymysql
 import pytest
 
+import target_scenarios as scenarios
 from harness.bank import Bank
 from harness.calve import KILLED
-from harness.churn import Churn
-from harness.churn_judge import RULES, assert_churned_right
+from harness.churn_judge import RULES
 from harness.replica import CLIENT
 from harness.wait import wait_until
 from replica_support import into, into_each, mongodb_sets, replica, space, task  # noqa: F401
@@ -134,16 +133,7 @@ def test_swapped_names_survive_a_kill_at_each_step(source, task, replica):
 @pytest.mark.every_source(without="gtid", slow=True)
 @pytest.mark.parametrize(("seed", "rounds"), [(1, 5), pytest.param(2, 16, marks=pytest.mark.slow)])
 def test_a_random_mix_of_schema_changes_and_kills(source, task, replica, seed, rounds):
-    churn, chance = Churn(source, seed), random.Random(seed)
-    task.configure(tables=[rule for rule in RULES if "partition_by" not in rule], ddl={"drop_table": "apply"}).once()
-    for _ in range(rounds):
-        sync = task.start(interval="100ms", fault=chance.choice([*SETTLING, *FAULTS, "none", "none"]))
-        for _ in range(chance.randint(5, 20)):
-            churn.step()
-            time.sleep(chance.choice([0, 0, 0.02, 0.15]))
-        assert sync.kill().code == KILLED, sync
-        if chance.random() < 0.6:
-            task.once()
-            assert_churned_right(churn, replica, [CLIENT])
-    task.once()
-    assert_churned_right(churn, replica, [CLIENT])
+    rules = [rule for rule in RULES if "partition_by" not in rule]
+    scenarios.a_random_mix_of_schema_changes_and_kills(
+        source, task, replica, CLIENT, rules=rules, faults=[*SETTLING, *FAULTS], seed=seed, rounds=rounds
+    )

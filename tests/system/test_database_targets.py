@@ -5,44 +5,24 @@ import json
 
 import pytest
 
+import target_scenarios as scenarios
 from harness.calve import Task
-from harness.compare import assert_same_rows
-from harness.history import assert_live_rows_equal, assert_replays_to_source
 from harness.replica import CLIENT
-from harness.shards import Shard, merged
 from harness.wait import eventually, wait_until
 from replica_support import copies, into, into_each, mongodb_sets, rejects, replica, space, task  # noqa: F401
-
-LARGE = "(select string_agg(md5(n::text), '') from generate_series(1, 300) n)"
 
 
 @pytest.mark.threaded
 @into("postgres", "mysql", "mongodb", slow=["mariadb", "mongodb5.0", "mongodb6.0"])
 @pytest.mark.every_source(without="gtid", slow=True)
 def test_a_copy_then_changes_to_rows_and_columns(source, task, replica):
-    source.each(
-        "create table t (id int primary key, name varchar(10), n int)",
-        "insert into t values (1, 'a', 1), (2, 'it''s', null), (3, '名', 3)",
-        "create table pairs (a varchar(5), b int, v text, primary key (a, b))",
-        "insert into pairs values ('x', 1, 'one'), ('y', 1, 'two')",
-        source.keyless("bag", "n int, s text"),
-        "insert into bag values (1, 'a'), (1, 'a'), (1, 'A'), (null, null), (2, 'b')",
-    )
+    scenarios.create_first_tables(source)
     assert "can be created" in task.run("check").stdout
     assert replica.tables() == replica.work_tables() == []
     task.once()
     replica.assert_equal(source)
 
-    source.each(
-        "update t set id = 9 where id = 1; delete from t where id = 2; insert into t values (1, 'new', 5)",
-        "update pairs set v = 'changed' where a = 'x'; delete from pairs where a = 'y'",
-        "delete from bag where n is null; update bag set s = 'c' where n = 2; insert into bag values (1, 'a')",
-        "alter table t add column extra int default 7",
-        "alter table t rename column name to title",
-        source.retype("t", "title", "varchar(30)"),
-        "insert into t values (4, 'longer than it was', 0, 8)",
-        "alter table pairs rename to couples",
-    )
+    scenarios.change_first_tables(source)
     task.once()
     replica.assert_equal(source)
     assert copies(task) == {1}
@@ -67,42 +47,14 @@ def test_a_copy_then_changes_to_rows_and_columns(source, task, replica):
 
 @into_each
 def test_large_values_that_the_log_leaves_out_stay(source, task, replica):
-    tables = ["t", "log", "soft"]
-    for table in tables:
-        source.execute(f"create table {table} (id int primary key, n int, big text)")
-        source.execute(f"insert into {table} select n, 0, n || {LARGE} from generate_series(1, 4) n")
-    task.configure(tables=[{"match": "log", "write": "changelog"}, {"match": "soft", "write": "soft_delete"}]).once()
-    for changes in ["update {t} set n = 1", "update {t} set id = 9 where id = 1; update {t} set id = 1 where id = 2"]:
-        source.each(*(changes.format(t=table) for table in tables))
-        task.once()
-    source.execute("delete from soft where id = 3")
-    task.once()
-    replica.assert_equal(source, "t")
-    assert_replays_to_source(source, replica, "public.log", ["id"], CLIENT)
-    assert_live_rows_equal(source, replica, "public.soft", CLIENT)
-    (gone,) = replica.rows("soft").filter("id", lambda id_: id_ == 3).records()
-    assert gone["_calve_deleted"] and gone["big"].startswith("3c4ca")
+    scenarios.large_values_that_the_log_leaves_out_stay(source, task, replica, CLIENT)
 
 
 @into_each
 def test_a_new_copy_keeps_what_each_write_mode_should(source, task, replica):
-    tables = {"plain": "mirror", "added": "append", "soft": "soft_delete"}
-    for table in tables:
-        source.execute(f"create table {table} (id int primary key); insert into {table} values (1), (2)")
-        source.execute(source.keyless(f"{table}_bag", "id int") + f"; insert into {table}_bag values (1), (1), (2)")
-    task.configure(tables=[{"match": f"{table}*", "write": mode} for table, mode in tables.items()])
-    task.set("source.on_log_lost=resync").once()
+    scenarios.copy_in_each_write_mode(source, task)
     replica.create_index("plain", "mine", "id")
-    source.execute("select pg_drop_replication_slot(%s)", source.slots())
-    for table in [*tables, *(f"{table}_bag" for table in tables)]:
-        source.execute(f"delete from {table} where id = 2; insert into {table} values (3)")
-    source.execute("insert into added_bag values (1)")
-    task.once()
-    replica.assert_equal(source, "plain", "plain_bag")
-    replica.assert_holds("added", "id", (1,), (2,), (3,))
-    replica.assert_holds("added_bag", "id", (1,), (1,), (1,), (2,), (3,))
-    assert sorted(replica.rows("soft").rows) == [(1, False), (2, True), (3, False)]
-    assert sorted(replica.rows("soft_bag").rows) == [(1, False), (1, False), (2, True), (3, False)]
+    scenarios.a_new_copy_keeps_what_each_write_mode_should(source, task, replica)
     replica.drop_index("plain", "mine")
     assert replica.work_tables() == []
 
@@ -110,37 +62,13 @@ def test_a_new_copy_keeps_what_each_write_mode_should(source, task, replica):
 @into_each
 @pytest.mark.every_source("mysql8.4", without="gtid", slow=True)
 def test_shards_of_two_connections_merge(source, server, calve, replica):
-    with type(source)(server) as other:
-        shards = [Shard(label, database, f"t{n}") for label, database in (("a", source), ("b", other)) for n in (1, 2)]
-        for shard in shards:
-            shard.each("create table {t} (id int primary key, n int)", "insert into {t} values (1, 1), (2, 2)")
-        task = Task(calve, {"a": source.url, "b": other.url}, replica.url)
-        task.configure(tables=[{"match": "t*", "merge_into": ".".join(replica.place("all"))}])
-        sync = task.start(interval="50ms")
-        for shard in shards:
-            eventually(lambda: assert_same_rows(merged(shards), replica.rows("all")))
-            shard.each("alter table {t} add column late int", "update {t} set late = 5 where id = 1")
-        shards[0].each("truncate table {t}")
-        shards[3].each("delete from {t} where id = 2")
-        eventually(lambda: assert_same_rows(merged(shards), replica.rows("all")))
-        sync.stop()
-        task.run("verify")
+    scenarios.shards_of_two_connections_merge(source, server, calve, replica, ".".join(replica.place("all")))
 
 
 @into("mysql", slow=["postgres", "mongodb"])
 @pytest.mark.mysql("mysql8.4", without="gtid")
 def test_cascades_that_the_log_does_not_show(source, task, replica):
-    source.run("""
-        create table parent (id int primary key); insert into parent values (1), (2);
-        create table child (
-            id int primary key, parent int, foreign key (parent) references parent (id) on delete cascade);
-        insert into child values (1, 1), (2, 2)
-    """)
-    task.once()
-    source.run("insert into child values (3, 1); delete from parent where id = 1")
-    task.once()
-    replica.assert_equal(source)
-    assert copies(task) == {1}
+    scenarios.cascades_that_the_log_does_not_show(source, task, replica)
 
 
 @pytest.mark.slow

@@ -8,20 +8,19 @@ from decimal import Decimal
 
 import pytest
 
+import target_scenarios as scenarios
 from harness.calve import Task
 from harness.checkout import ROOT
 from harness.compare import assert_equal, assert_same_rows
-from harness.history import assert_live_rows_equal, assert_replays_to_source
 from harness.kafka import USER, Broker, Message, java_with
 from harness.kafka_replica import CONSUMER, FORMS, KafkaReplica
 from harness.readers import PYICEBERG
 from harness.server import PASSWORD, free_port
-from harness.shards import Shard, merged
 from harness.wait import eventually
 from kafka_target_support import parsed, replica, task  # noqa: F401
+from target_scenarios import LARGE
 from test_postgres_types import create_every_type
 
-LARGE = "(select string_agg(md5(n::text), '') from generate_series(1, 300) n)"
 slow = pytest.mark.slow
 
 
@@ -32,29 +31,14 @@ def shown(task, table):
 
 @pytest.mark.every_source(without="gtid", slow=True)
 def test_a_copy_then_changes_to_rows_and_columns(source, task, replica):
-    source.each(
-        "create table t (id int primary key, name varchar(10), n int)",
-        "insert into t values (1, 'a', 1), (2, 'it''s', null), (3, '名', 3)",
-        "create table pairs (a varchar(5), b int, v text, primary key (a, b))",
-        "insert into pairs values ('x', 1, 'one'), ('y', 1, 'two')",
-        source.keyless("bag", "n int, s text"),
-        "insert into bag values (1, 'a'), (1, 'a'), (1, 'A'), (null, null), (2, 'b')",
-    )
+    scenarios.create_first_tables(source)
     assert "can be created" in task.run("check").stdout
     assert replica.topics() == []
     task.once()
     replica.assert_equal(source)
 
-    source.each(
-        "update t set id = 9 where id = 1; delete from t where id = 2; insert into t values (1, 'new', 5)",
-        "update pairs set v = 'changed' where a = 'x'; delete from pairs where a = 'y'",
-        "delete from bag where n is null; update bag set s = 'c' where n = 2; insert into bag values (1, 'a')",
-        "alter table t add column extra int default 7",
-        "alter table t rename column name to title",
-        "alter table t rename column id to code",
-        "insert into t values (4, 'later', 0, 8)",
-        "alter table pairs rename to couples",
-    )
+    scenarios.change_first_tables(source)
+    source.execute("alter table t rename column id to code")
     task.once()
     replica.assert_equal(source)
     assert {table["copies"] for table in task.status()["tables"]} == {1}
@@ -188,9 +172,7 @@ def test_another_task_follows_the_envelopes(source, task, replica, lake):
 @slow
 def test_large_values_that_the_log_leaves_out_stay(source, task, replica):
     tables = ["t", "log", "soft", "added"]
-    for table in tables:
-        source.execute(f"create table {table} (id int primary key, n int, big text)")
-        source.execute(f"insert into {table} select n, 0, n || {LARGE} from generate_series(1, 4) n")
+    scenarios.create_large_values(source, tables)
     modes = {"log": "changelog", "soft": "soft_delete", "added": "append"}
     task.configure(tables=[{"match": table, "write": mode} for table, mode in modes.items()]).once()
     for changes in ["update {t} set n = 1", "update {t} set id = 9 where id = 1; update {t} set id = 1 where id = 2"]:
@@ -202,35 +184,15 @@ def test_large_values_that_the_log_leaves_out_stay(source, task, replica):
                 0: 4,
                 1: 4,
             }
-    source.execute("delete from soft where id = 3")
-    task.once()
-    replica.assert_equal(source, "t")
+    scenarios.assert_large_values_stayed(source, task, replica, CONSUMER)
     assert all(value["big"] for _, value in parsed(replica, "t") if value)
-    assert_replays_to_source(source, replica, "public.log", ["id"], CONSUMER)
-    assert_live_rows_equal(source, replica, "public.soft", CONSUMER)
-    (gone,) = replica.rows("soft").filter("id", lambda id_: id_ == 3).records()
-    assert gone["_calve_deleted"] and gone["big"].startswith("3c4ca")
 
 
 @slow
 def test_a_new_copy_keeps_what_each_write_mode_should(source, task, replica):
-    tables = {"plain": "mirror", "added": "append", "soft": "soft_delete"}
-    for table in tables:
-        source.execute(f"create table {table} (id int primary key); insert into {table} values (1), (2)")
-        source.execute(source.keyless(f"{table}_bag", "id int") + f"; insert into {table}_bag values (1), (1), (2)")
-    task.configure(tables=[{"match": f"{table}*", "write": mode} for table, mode in tables.items()])
-    task.set("source.on_log_lost=resync").once()
-    source.execute("select pg_drop_replication_slot(%s)", source.slots())
-    for table in [*tables, *(f"{table}_bag" for table in tables)]:
-        source.execute(f"delete from {table} where id = 2; insert into {table} values (3)")
-    source.execute("insert into added_bag values (1)")
-    task.once()
-    replica.assert_equal(source, "plain", "plain_bag")
+    scenarios.copy_in_each_write_mode(source, task)
+    scenarios.a_new_copy_keeps_what_each_write_mode_should(source, task, replica)
     assert [key for key, value in parsed(replica, "plain") if value is None] == [{"id": 2}]
-    replica.assert_holds("added", "id", (1,), (2,), (3,))
-    replica.assert_holds("added_bag", "id", (1,), (1,), (1,), (2,), (3,))
-    assert sorted(replica.rows("soft").rows) == [(1, False), (2, True), (3, False)]
-    assert sorted(replica.rows("soft_bag").rows) == [(1, False), (1, False), (2, True), (3, False)]
 
 
 @slow
@@ -303,36 +265,13 @@ def test_edited_steps_and_a_new_key_replace_the_messages(source, task, replica):
 
 @slow
 def test_shards_of_two_connections_merge(source, server, calve, replica):
-    with type(source)(server) as other:
-        shards = [Shard(label, database, f"t{n}") for label, database in (("a", source), ("b", other)) for n in (1, 2)]
-        for shard in shards:
-            shard.each("create table {t} (id int primary key, n int)", "insert into {t} values (1, 1), (2, 2)")
-        task = Task(calve, {"a": source.url, "b": other.url}, replica.url)
-        sync = task.configure(tables=[{"match": "t*", "merge_into": "public.all"}]).start(interval="50ms")
-        for shard in shards:
-            eventually(lambda: assert_same_rows(merged(shards), replica.rows("all")))
-            shard.each("alter table {t} add column late int default 3", "update {t} set late = 5 where id = 1")
-        shards[0].each("truncate table {t}")
-        shards[3].each("delete from {t} where id = 2")
-        eventually(lambda: assert_same_rows(merged(shards), replica.rows("all")))
-        task.run("verify")
-        sync.stop()
+    scenarios.shards_of_two_connections_merge(source, server, calve, replica, "public.all", late="int default 3")
 
 
 @slow
 @pytest.mark.mysql("mysql8.4", without="gtid")
 def test_cascades_that_the_log_does_not_show(source, task, replica):
-    source.run("""
-        create table parent (id int primary key); insert into parent values (1), (2);
-        create table child (
-            id int primary key, parent int, foreign key (parent) references parent (id) on delete cascade);
-        insert into child values (1, 1), (2, 2)
-    """)
-    task.once()
-    source.run("insert into child values (3, 1); delete from parent where id = 1")
-    task.once()
-    replica.assert_equal(source)
-    assert {table["copies"] for table in task.status()["tables"]} == {1}
+    scenarios.cascades_that_the_log_does_not_show(source, task, replica)
 
 
 @slow

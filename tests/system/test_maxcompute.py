@@ -7,20 +7,18 @@ from decimal import Decimal
 
 import pytest
 
-from harness.calve import Task
+import target_scenarios as scenarios
 from harness.compare import assert_same_rows
-from harness.history import assert_live_rows_equal, assert_replays_to_source
+from harness.history import assert_replays_to_source
 from harness.maxcompute.project import PYODPS
 from harness.maxcompute.service import ACCESS_ID, REGION
 from harness.server import PASSWORD
-from harness.shards import Shard, merged
 from harness.values import Rows, decoder, from_epoch
 from harness.wait import eventually
 from maxcompute_support import project, service, task  # noqa: F401
 from parts_support import create_tables, run_parts
 from polling_support import polling
 from replica_support import copies, rejects
-from test_database_targets import LARGE
 from test_postgres_types import create_every_type
 
 DELTA = "tblproperties ('transactional'='true')"
@@ -29,14 +27,7 @@ DELTA = "tblproperties ('transactional'='true')"
 @pytest.mark.threaded
 @pytest.mark.every_source(without="gtid", slow=True)
 def test_a_copy_then_changes_to_rows_and_columns(source, task, project):
-    source.each(
-        "create table t (id int primary key, name varchar(10), n int)",
-        "insert into t values (1, 'a', 1), (2, 'it''s', null), (3, '名', 3)",
-        "create table pairs (a varchar(5), b int, v text, primary key (a, b))",
-        "insert into pairs values ('x', 1, 'one'), ('é', 1, 'two')",
-        source.keyless("bag", "n int, s text"),
-        "insert into bag values (1, 'a'), (1, 'a'), (1, 'A'), (null, null), (2, 'b')",
-    )
+    scenarios.create_first_tables(source)
     said = task.run("check").stdout
     assert "can be created" in said and "not yet run against" in said
     assert (list(project.odps.list_tables()), list(project.odps.list_resources())) == ([], [])
@@ -44,15 +35,7 @@ def test_a_copy_then_changes_to_rows_and_columns(source, task, project):
     project.assert_equal(source)
     assert [project.table(name).primary_key for name in ("pairs", "bag")] == [["a", "b"], None]
 
-    source.each(
-        "update t set id = 9 where id = 1; delete from t where id = 2; insert into t values (1, 'new', 5)",
-        "update pairs set v = 'changed' where a = 'x'; delete from pairs where a = 'é'",
-        "delete from bag where n is null; update bag set s = 'c' where n = 2; insert into bag values (1, 'a')",
-        "alter table t add column extra int default 7",
-        "alter table t rename column name to title",
-        "insert into t values (4, 'later', 0, 8)",
-        "alter table pairs rename to couples",
-    )
+    scenarios.change_first_tables(source)
     task.once()
     project.assert_equal(source)
     assert copies(task) == {1}
@@ -147,78 +130,26 @@ def test_keys_of_every_type_find_their_buckets(source, task, project, service, h
 
 @pytest.mark.slow
 def test_large_values_that_the_log_leaves_out_stay(source, task, project):
-    tables = ["t", "log", "soft"]
-    for table in tables:
-        source.execute(f"create table {table} (id int primary key, n int, big text)")
-        source.execute(f"insert into {table} select n, 0, n || {LARGE} from generate_series(1, 4) n")
-    task.configure(tables=[{"match": "log", "write": "changelog"}, {"match": "soft", "write": "soft_delete"}]).once()
-    for changes in ["update {t} set n = 1", "update {t} set id = 9 where id = 1; update {t} set id = 1 where id = 2"]:
-        source.each(*(changes.format(t=table) for table in tables))
-        task.once()
-    source.execute("delete from soft where id = 3")
-    task.once()
-    project.assert_equal(source, "t")
-    assert_replays_to_source(source, project, "public.log", ["id"], PYODPS)
-    assert_live_rows_equal(source, project, "public.soft", PYODPS)
-    (gone,) = project.rows("soft").filter("id", lambda id_: id_ == 3).records()
-    assert gone["_calve_deleted"] and gone["big"].startswith("3c4ca")
+    scenarios.large_values_that_the_log_leaves_out_stay(source, task, project, PYODPS)
 
 
 @pytest.mark.slow
 def test_a_new_copy_keeps_what_each_write_mode_should(source, task, project, service):
-    tables = {"plain": "mirror", "added": "append", "soft": "soft_delete"}
-    for table in tables:
-        source.execute(f"create table {table} (id int primary key); insert into {table} values (1), (2)")
-        source.execute(source.keyless(f"{table}_bag", "id int") + f"; insert into {table}_bag values (1), (1), (2)")
-    task.configure(tables=[{"match": f"{table}*", "write": mode} for table, mode in tables.items()])
-    task.set("source.on_log_lost=resync").once()
+    scenarios.copy_in_each_write_mode(source, task)
     before = dict(service.rest.tables)
-    source.execute("select pg_drop_replication_slot(%s)", source.slots())
-    for table in [*tables, *(f"{table}_bag" for table in tables)]:
-        source.execute(f"delete from {table} where id = 2; insert into {table} values (3)")
-    source.execute("insert into added_bag values (1)")
-    task.once()
-    project.assert_equal(source, "plain", "plain_bag")
-    project.assert_holds("added", "id", (1,), (2,), (3,))
-    project.assert_holds("added_bag", "id", (1,), (1,), (1,), (2,), (3,))
-    assert sorted(project.rows("soft").rows) == [(1, False), (2, True), (3, False)]
-    assert sorted(project.rows("soft_bag").rows) == [(1, False), (1, False), (2, True), (3, False)]
+    scenarios.a_new_copy_keeps_what_each_write_mode_should(source, task, project)
     assert service.rest.tables == before  # the very same ones, with their grants
 
 
 @pytest.mark.slow
 @pytest.mark.every_source("mysql8.4", without="gtid", slow=True)
 def test_shards_of_two_connections_merge(source, server, calve, project):
-    with type(source)(server) as other:
-        shards = [Shard(label, database, f"t{n}") for label, database in (("a", source), ("b", other)) for n in (1, 2)]
-        for shard in shards:
-            shard.each("create table {t} (id int primary key, n int)", "insert into {t} values (1, 1), (2, 2)")
-        task = Task(calve, {"a": source.url, "b": other.url}, project.url)
-        task.configure(tables=[{"match": "t*", "merge_into": "warehouse.all"}])
-        sync = task.start(interval="50ms")
-        for shard in shards:
-            eventually(lambda: assert_same_rows(merged(shards), project.rows("all")))
-            shard.each("alter table {t} add column late int", "update {t} set late = 5 where id = 1")
-        shards[0].each("truncate table {t}")
-        shards[3].each("delete from {t} where id = 2")
-        eventually(lambda: assert_same_rows(merged(shards), project.rows("all")))
-        sync.stop()
-        task.run("verify")
+    scenarios.shards_of_two_connections_merge(source, server, calve, project, "warehouse.all")
 
 
 @pytest.mark.mysql("mysql8.4", without="gtid", slow=True)
 def test_cascades_that_the_log_does_not_show(source, task, project):
-    source.run("""
-        create table parent (id int primary key); insert into parent values (1), (2);
-        create table child (
-            id int primary key, parent int, foreign key (parent) references parent (id) on delete cascade);
-        insert into child values (1, 1), (2, 2)
-    """)
-    task.once()
-    source.run("insert into child values (3, 1); delete from parent where id = 1")
-    task.once()
-    project.assert_equal(source)
-    assert copies(task) == {1}
+    scenarios.cascades_that_the_log_does_not_show(source, task, project)
 
 
 @pytest.mark.slow

@@ -7,10 +7,10 @@ import time
 
 import pytest
 
+import target_scenarios as scenarios
 from harness.bank import Bank
 from harness.calve import KILLED
-from harness.churn import Churn
-from harness.churn_judge import RULES, assert_churned_right
+from harness.churn_judge import RULES
 from harness.history import assert_replays_to_source
 from harness.maxcompute.exchange import Answer
 from harness.maxcompute.project import PYODPS
@@ -338,17 +338,7 @@ def test_a_huge_row_that_changes_during_a_copy_waits_in_the_project(source, task
 @pytest.mark.every_source(without="gtid", slow=True)
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_random_mix_of_schema_changes_and_kills(source, task, project, seed):
-    churn, chance = Churn(source, seed), random.Random(seed)
     rules = [rule | {"partition_by": ["id"]} if "partition_by" in rule else rule for rule in RULES]
-    task.configure(tables=rules, ddl={"drop_table": "apply"}).once()
-    for _ in range(12):
-        sync = task.start(interval="100ms", fault=chance.choice([*COMMITTING, *COPYING, "none", "none"]))
-        for _ in range(chance.randint(5, 20)):
-            churn.step()
-            time.sleep(chance.choice([0, 0, 0.02, 0.15]))
-        assert sync.kill().code == KILLED, sync
-        if chance.random() < 0.6:
-            task.once()
-            assert_churned_right(churn, project, [PYODPS])
-    task.once()
-    assert_churned_right(churn, project, [PYODPS])
+    scenarios.a_random_mix_of_schema_changes_and_kills(
+        source, task, project, PYODPS, rules=rules, faults=[*COMMITTING, *COPYING], seed=seed, rounds=12
+    )

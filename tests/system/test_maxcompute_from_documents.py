@@ -3,6 +3,7 @@
 # ruff: noqa: F811
 import pytest
 
+import target_scenarios as scenarios
 from harness.calve import KILLED, Task
 from harness.kafka import Message, topics  # noqa: F401
 from harness.maxcompute.project import PYODPS, Project
@@ -14,17 +15,7 @@ pytestmark = pytest.mark.slow
 
 def test_mongodb(source, calve, service):
     project = Project(service, source.name)
-    task = Task(calve, source.url, project.url)
-    source["c"].insert_many([{"_id": n, "n": n} | ({"late": f"{n}"} if n > 2500 else {}) for n in range(3000)])
-    task.set("source.copy.chunk_size=16KiB").once(fault="copy.chunk_sealed:3", expect=KILLED)
-    task.once()
-    source["c"].update_one({"_id": 1}, {"$set": {"unseen": 1.5, "n": "a text now"}})
-    source["c"].delete_one({"_id": 2})
-    task.once(fault="target.applied", expect=KILLED)
-    task.once()
-    source.assert_copied(project, "c", readers=[PYODPS])
-    task.run("verify")
-    assert project.work_tables() == []
+    scenarios.documents_bring_their_columns_through_kills(source, Task(calve, source.url, project.url), project, PYODPS)
 
 
 def test_kafka_with_partitions_by_the_time_of_its_records(topics, service):

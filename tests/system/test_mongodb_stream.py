@@ -4,7 +4,6 @@
 # ruff: noqa: F811
 
 import random
-import threading
 import time
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -14,7 +13,7 @@ import pytest
 from harness.calve import KILLED, Task
 from harness.mongodb import MongoDatabase, document_of, every_version, mongodb_sets, source, version  # noqa: F401
 from harness.readers import PYICEBERG
-from harness.wait import eventually, wait_until
+from harness.wait import eventually, meanwhile, wait_until
 
 MB = 1000 * 1000
 ACCOUNTS = 100
@@ -96,7 +95,7 @@ def test_histories_from_stored_images(source, task, lake):
 @contextmanager
 def transfers(source, seed):
     """Moves money in transactions, each of which also adds an entry to the journal."""
-    chance, stop, failures = random.Random(seed), threading.Event(), []
+    chance = random.Random(seed)
 
     def transfer(session):
         amount = chance.randrange(1, 50)
@@ -104,22 +103,8 @@ def transfers(source, seed):
             source["accounts"].update_one({"_id": id_}, {"$inc": {"balance": change, "moves": 1}}, session=session)
         source["journal"].insert_one({"amount": amount}, session=session)
 
-    def work():
-        try:
-            with source.client.start_session() as session:
-                while not stop.wait(0.005):
-                    session.with_transaction(transfer)
-        except Exception as failure:
-            failures.append(failure)
-
-    worker = threading.Thread(target=work)
-    worker.start()
-    try:
+    with source.client.start_session() as session, meanwhile(lambda: session.with_transaction(transfer), pause=0.005):
         yield
-    finally:
-        stop.set()
-        worker.join()
-    assert not failures
 
 
 def open_bank(source):

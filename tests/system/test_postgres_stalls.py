@@ -2,13 +2,12 @@
 
 import os
 import signal
-import threading
 
 import pytest
 
 from harness.compare import assert_all_equal, assert_equal
 from harness.readers import PYICEBERG
-from harness.wait import eventually, wait_until
+from harness.wait import eventually, meanwhile, wait_until
 
 LARGE = "(select string_agg(md5(n::text), '') from generate_series(1, 500) n)"
 
@@ -66,22 +65,12 @@ def test_many_rows_are_fetched_in_parts(docs, task, lake):
 
 def test_a_large_row_that_never_stops_changing_its_key(docs, task, lake):
     task.once()
-    mover, enough = docs.connect(autocommit=True), threading.Event()
-
-    def move():
-        while not enough.wait(0.0005):
-            mover.execute("update docs set id = id + 1")
-
-    thread = threading.Thread(target=move)
-    thread.start()
-    try:
+    mover = docs.connect(autocommit=True)
+    with meanwhile(lambda: mover.execute("update docs set id = id + 1"), pause=0.0005):
         task.run("resync", "--table", "docs")
         sync = task.start()
         sync.wait_for_log("will be copied again")
         assert_others_go_on(docs, lake)
-    finally:
-        enough.set()
-        thread.join()
     eventually(lambda: assert_all_equal(docs, lake, [PYICEBERG]))
     sync.stop()
 

@@ -12,8 +12,6 @@ from replica_support import into, into_sql, mongodb_sets, rejects, replica, spac
 from test_mysql_types import LENIENT, columns_of, create, insert
 from test_postgres_types import create_every_type
 
-LARGE = "(select string_agg(md5(n::text), '') from generate_series(1, 300) n)"
-
 
 def declared(database, schema, table="t"):
     column = "data_type" if database.is_postgres else "column_type"

@@ -3,6 +3,7 @@
 # ruff: noqa: F811
 import pytest
 
+import target_scenarios as scenarios
 from harness.calve import KILLED
 from harness.kafka import Message, topics  # noqa: F401
 from harness.mongodb import mongodb_sets, source, version  # noqa: F401
@@ -18,16 +19,7 @@ def space(request):
 
 
 def test_mongodb(source, task, replica):
-    source["c"].insert_many([{"_id": n, "n": n} | ({"late": f"{n}"} if n > 2500 else {}) for n in range(3000)])
-    task.set("source.copy.chunk_size=16KiB").once(fault="copy.chunk_sealed:3", expect=KILLED)
-    task.once()
-    source["c"].update_one({"_id": 1}, {"$set": {"unseen": 1.5, "n": "a text now"}})
-    source["c"].delete_one({"_id": 2})
-    task.once(fault="target.applied", expect=KILLED)
-    task.once()
-    source.assert_copied(replica, "c", readers=[CLIENT])
-    task.run("verify")
-    assert replica.work_tables() == []
+    scenarios.documents_bring_their_columns_through_kills(source, task, replica, CLIENT)
 
 
 def test_kafka(topics, replica):

@@ -1,13 +1,12 @@
 """`calve verify` beside a running task, on a source that keeps changing."""
 
-import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
 from harness.bank import Bank
-from harness.wait import eventually, wait_until
+from harness.wait import eventually, meanwhile, wait_until
 from rules_support import ON_BOTH_IF_SLOW, large, numbers
 from verify_support import counts, named, results, spoil, spoilt, start, start_frozen, tables_of, verify
 
@@ -17,25 +16,11 @@ ON_ONE_OF_EACH = pytest.mark.every_source("mysql8.4", without="gtid")
 @contextmanager
 def hammering(source, *statements):
     """Commits the statements one by one, over and over."""
-    session, done, failures = source.connect(autocommit=True), threading.Event(), []
-
-    def work():
-        try:
-            while not done.wait(0.001):
-                for statement in statements:
-                    session.execute(statement)
-        except Exception as failure:
-            failures.append(failure)
-
-    thread = threading.Thread(target=work)
-    thread.start()
-    try:
+    with (
+        closing(source.connect(autocommit=True)) as session,
+        meanwhile(lambda: [session.execute(each) for each in statements], pause=0.001),
+    ):
         yield
-    finally:
-        done.set()
-        thread.join()
-        session.close()
-    assert not failures
 
 
 def create(source, count=200):

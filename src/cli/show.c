@@ -151,10 +151,11 @@ static bool check_found(const struct task *task, const char *wanted, const struc
 }
 
 static bool scan_table(const struct target_driver *driver, struct target *target, const struct table_info *table,
-                       struct sink sink, struct error *err)
+                       struct printer *printer, struct error *err)
 {
-    if (driver->scan)
-        return driver->scan(target, table->space, table->name, sink, err);
+    struct sink sink = {print_batch, printer};
+    if (driver->scan) /* one row more shows that there are more */
+        return driver->scan(target, table->space, table->name, (size_t)printer->rows_left + 1, sink, err);
     struct target_view *view;
     const struct schema *schema;
     size_t parts;
@@ -174,7 +175,7 @@ static bool show_table(const struct task *task, struct target *target, const str
 {
     json_t *description;
     if (!describes)
-        return scan_table(task->target, target, table, (struct sink){print_batch, printer}, err);
+        return scan_table(task->target, target, table, printer, err);
     if (!task->target->describe)
         return error_set(err, ERROR_USAGE, "a %s target cannot describe its tables. Leave out --describe",
                          task->target->name);

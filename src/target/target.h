@@ -177,8 +177,12 @@ struct target_driver {
      */
     bool (*describe)(struct target *target, const char *space, const char *name, json_t **description,
                      struct error *err);
-    /* Optional, where it beats a view. Gives `sink` an empty batch, for its schema, and then the committed rows. */
-    bool (*scan)(struct target *target, const char *space, const char *name, struct sink sink, struct error *err);
+    /*
+     * Optional, where it beats a view. Gives `sink` an empty batch, for its schema, and then the committed rows. Unless
+     * `enough` is 0, any that many of them will do.
+     */
+    bool (*scan)(struct target *target, const char *space, const char *name, size_t enough, struct sink sink,
+                 struct error *err);
     /* The same rows in `*parts` pieces. The schema lives as long as the view, which is closed before the target. */
     bool (*view_open)(struct target *target, const char *space, const char *name, struct target_view **view,
                       const struct schema **schema, size_t *parts, struct error *err);

@@ -50,6 +50,23 @@ def test_a_copy_then_changes_to_rows_and_columns(source, task, replica):
     assert {"code": 3, "title": "名", "extra": 7} in shown(task, "t")
 
 
+@slow
+def test_a_few_rows_are_shown_from_the_end_of_a_topic(source, task, replica):
+    def show(limit):
+        lines = task.calve.run("show", task.target, "t", "--format", "jsonl", "--limit", str(limit)).stdout.splitlines()
+        return sorted((row["id"], row["n"]) for row in map(json.loads, lines))
+
+    source.execute("create table t (id int primary key, n int); insert into t select generate_series(1, 3000), 0")
+    task.set("target.partitions=1").once()
+    source.execute("update t set n = 1 where id > 2900")
+    task.once()
+    assert [n for _, n in show(3)] == [1, 1, 1]
+    source.execute("delete from t where id > 5")
+    task.once()
+    assert len(show(3)) == 3 and set(show(3)) < set(show(100))
+    assert show(100) == [(id_, 0) for id_ in range(1, 6)]
+
+
 def test_each_change_is_a_message(source, task, replica):
     source.execute("create table t (id int primary key, n float8); insert into t values (1, 1)")
     task.set("target.partitions=1").once()

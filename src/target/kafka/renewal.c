@@ -35,7 +35,7 @@ bool renewal_prepare(struct renewal *renewal, struct error *err)
     if (!table->posted.layout.schema || table->layout.appends ||
         !(renewal->resends || table->is_new || clears_any(writer)))
         return true;
-    bool ok = topic_compact(table->target, &table->posted, &table->target->scratch, &renewal->latest, err);
+    bool ok = topic_compact(table->target, &table->posted, &renewal->latest, err);
     for (size_t i = 0; ok && renewal->latest && writer && i < writer->steps.count; i++) {
         struct overlaid overlaid = {renewal->overlay, &writer->steps.items[i], {strike_copied, renewal}};
         ok = step_read(table, overlaid.step, (struct sink){overlay_take, &overlaid}, err);

@@ -166,8 +166,7 @@ static bool read_topic(struct target_table *table, struct error *err)
         return topic_read_history(target, &table->posted, sink, err);
     struct shelf *latest;
     struct layout layout = layout_for_reading(&table->posted.layout, table->layout.schema);
-    bool ok = topic_compact(target, &table->posted, &target->scratch, &latest, err) &&
-              topic_read_latest(&layout, latest, sink, err);
+    bool ok = topic_compact(target, &table->posted, &latest, err) && topic_read_latest(&layout, latest, sink, err);
     shelf_close(latest);
     layout_free(&layout);
     return ok;

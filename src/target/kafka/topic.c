@@ -11,6 +11,8 @@
 #define BATCH_OVERHEAD 256 /* the headers of a batch and of its one message */
 #define MARKERS_MS 10000
 #define MARKERS_PAUSE_MS 2
+#define WHOLE INT64_MAX
+#define DEEPENING 8
 
 /* ---- Naming and making ---- */
 
@@ -226,7 +228,10 @@ bool topic_sample(struct target *target, const char *name, span_step *step, void
     return ok;
 }
 
-bool topic_scan(struct target *target, const struct posted *posted, span_step *step, void *self, struct error *err)
+/* Gives `step` the messages in the last `*depth` offsets of each partition. If those are all, `*depth` becomes WHOLE.
+ */
+static bool scan_topic(struct target *target, const struct posted *posted, int64_t *depth, span_step *step, void *self,
+                       struct error *err)
 {
     const char *name = posted->layout.topic;
     span_list spans = {0};
@@ -243,6 +248,12 @@ bool topic_scan(struct target *target, const struct posted *posted, span_step *s
                        "the topic %s does not show all that was committed. It was made anew, or another producer has a "
                        "transaction open there",
                        name);
+    bool is_whole = true;
+    for (struct span *span = spans.items; ok && span < spans.items + spans.count; span++) {
+        is_whole = is_whole && span->until - span->from <= *depth;
+        span->from = MAX(span->from, span->until - *depth);
+    }
+    *depth = is_whole ? WHOLE : *depth;
     ok = ok && scan_spans(target, &spans, step, self, err);
     free(ends.items);
     free(spans.items);
@@ -262,15 +273,43 @@ static bool take_latest(void *self, struct span *span, const struct kafka_record
                                  shelf_put(compaction->latest, record->key, record->value, err));
 }
 
-bool topic_compact(struct target *target, const struct posted *posted, struct scratch *scratch, struct shelf **latest,
-                   struct error *err)
+static bool compact(struct target *target, const struct posted *posted, int64_t *depth, struct shelf **latest,
+                    struct error *err)
 {
-    struct compaction compaction = {scratch};
-    bool ok = topic_scan(target, posted, take_latest, &compaction, err);
+    struct compaction compaction = {&target->scratch};
+    bool ok = scan_topic(target, posted, depth, take_latest, &compaction, err);
     if (!ok)
         shelf_close(compaction.latest);
     *latest = ok ? compaction.latest : NULL;
     return ok;
+}
+
+bool topic_compact(struct target *target, const struct posted *posted, struct shelf **latest, struct error *err)
+{
+    return compact(target, posted, &(int64_t){WHOLE}, latest, err);
+}
+
+static bool count_rows(void *self, const struct batch *rows, struct error *err)
+{
+    (void)err;
+    *(size_t *)self += rows->rows;
+    return true;
+}
+
+/* A key stays in its partition, unless others have filled the topic. So a partition's end has its keys' last values. */
+bool topic_compact_some(struct target *target, const struct posted *posted, size_t enough, struct shelf **latest,
+                        struct error *err)
+{
+    for (int64_t depth = posted->layout.adopted ? WHOLE : (int64_t)MIN(enough, INT32_MAX) * DEEPENING;;
+         depth *= DEEPENING) {
+        size_t count = 0;
+        if (!compact(target, posted, &depth, latest, err) ||
+            (depth != WHOLE && !topic_read_latest(&posted->layout, *latest, (struct sink){count_rows, &count}, err)))
+            return false;
+        if (depth == WHOLE || count >= enough)
+            return true;
+        shelf_close(*latest);
+    }
 }
 
 struct reading {
@@ -314,6 +353,6 @@ bool topic_read_history(struct target *target, const struct posted *posted, stru
     struct reading reading = {NULL, batch_create(posted->layout.schema), sink};
     return end_reading(&reading,
                        row_decoder_create(&posted->layout, &reading.decoder, err) &&
-                           topic_scan(target, posted, take_message, &reading, err),
+                           scan_topic(target, posted, &(int64_t){WHOLE}, take_message, &reading, err),
                        err);
 }

@@ -23,11 +23,11 @@ bool topic_await(struct target *target, kafka_offset_list ends, struct error *er
 bool topic_measure(struct target *target, const char *name, span_list *spans, struct error *err);
 /* Gives `step`, which may be NULL, the first committed message of each partition. */
 bool topic_sample(struct target *target, const char *name, span_step *step, void *self, bool *any, struct error *err);
-/* Every message, in the order of each partition. */
-bool topic_scan(struct target *target, const struct posted *posted, span_step *step, void *self, struct error *err);
 /* What compaction would leave: the last value of each key. `*latest` is NULL if there is no message. */
-bool topic_compact(struct target *target, const struct posted *posted, struct scratch *scratch, struct shelf **latest,
-                   struct error *err);
+bool topic_compact(struct target *target, const struct posted *posted, struct shelf **latest, struct error *err);
+/* The same, but perhaps only for some keys, which then have at least `enough` rows. */
+bool topic_compact_some(struct target *target, const struct posted *posted, size_t enough, struct shelf **latest,
+                        struct error *err);
 
 /* The rows of these last values, or of every message of a history, in the layout's schema. */
 bool topic_read_latest(const struct layout *layout, struct shelf *latest, struct sink sink, struct error *err);

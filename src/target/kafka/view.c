@@ -101,13 +101,13 @@ static const struct schema *shown_schema(const struct schema *schema)
     return shown;
 }
 
-static bool read_rows(struct target *target, const struct posted *posted, struct projection projection,
+static bool read_rows(struct target *target, const struct posted *posted, size_t enough, struct projection projection,
                       struct error *err)
 {
     struct sink sink = {rows_project, &projection};
     struct shelf *latest = NULL;
     bool ok = posted->layout.appends ? topic_read_history(target, posted, sink, err)
-                                     : topic_compact(target, posted, &target->scratch, &latest, err) &&
+                                     : topic_compact_some(target, posted, enough ? enough : SIZE_MAX, &latest, err) &&
                                            topic_read_latest(&posted->layout, latest, sink, err);
     shelf_close(latest);
     if (!ok && err->kind == ERROR_STALE)
@@ -115,14 +115,16 @@ static bool read_rows(struct target *target, const struct posted *posted, struct
     return ok;
 }
 
-bool kafka_scan(struct target *target, const char *space, const char *name, struct sink sink, struct error *err)
+bool kafka_scan(struct target *target, const char *space, const char *name, size_t enough, struct sink sink,
+                struct error *err)
 {
     struct posted posted = {0};
     if (!find_table(target, space, name, &posted, err))
         return false;
     const struct schema *schema = shown_schema(posted.layout.schema);
     struct batch *empty = batch_create(schema);
-    bool ok = sink.put(sink.self, empty, err) && read_rows(target, &posted, (struct projection){schema, sink}, err);
+    bool ok =
+        sink.put(sink.self, empty, err) && read_rows(target, &posted, enough, (struct projection){schema, sink}, err);
     batch_destroy(empty);
     schema_release(schema);
     posted_free(&posted);
@@ -144,7 +146,7 @@ bool kafka_view_open(struct target *target, const char *space, const char *name,
     *view = (struct target_view){.spool = memory_zeroed(1, sizeof *view->spool),
                                  .lock = memory_alloc(sizeof(pthread_mutex_t))};
     pthread_mutex_init(view->lock, NULL);
-    if (!kafka_scan(target, space, name, (struct sink){set_aside, view}, err)) {
+    if (!kafka_scan(target, space, name, 0, (struct sink){set_aside, view}, err)) {
         kafka_view_close(view);
         return false;
     }

@@ -23,8 +23,10 @@ static bool load(struct target *lake, struct table_name name, struct iceberg_tab
     return iceberg_table_columns(*table, schema, &left_out, &left_out_count, err);
 }
 
-bool lake_scan(struct target *lake, const char *space, const char *name, struct sink sink, struct error *err)
+bool lake_scan(struct target *lake, const char *space, const char *name, size_t enough, struct sink sink,
+               struct error *err)
 {
+    (void)enough;
     struct iceberg_table *table = NULL;
     const struct schema *schema;
     bool ok = load(lake, (struct table_name){space, name}, &table, &schema, err);

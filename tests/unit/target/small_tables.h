@@ -157,7 +157,7 @@ static inline void expect_table(const char *name, const char *expected)
 {
     text_list lines = {0};
     struct buffer all = {0};
-    assert_ok(driver->scan(lake.target, "s", name, (struct sink){show_batch, &lines}, &err));
+    assert_ok(driver->scan(lake.target, "s", name, 0, (struct sink){show_batch, &lines}, &err));
     qsort(lines.items + 1, lines.count - 1, sizeof(char *), by_text);
     for (size_t i = 0; i < lines.count; i++)
         buffer_printf(&all, "%s%s", i ? " |" : "", lines.items[i]);

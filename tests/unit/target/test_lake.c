@@ -135,7 +135,7 @@ static void commit_and_compare(struct world *world, const char *mark)
     memcpy(world->committed, world->rows, sizeof world->rows);
     reading.world = world;
     clear_rows(world, reading.rows);
-    assert_ok(driver->scan(world->lake.target, "s", "t", (struct sink){read_rows, &reading}, &err));
+    assert_ok(driver->scan(world->lake.target, "s", "t", 0, (struct sink){read_rows, &reading}, &err));
     assert_memory_equal(reading.rows, world->rows, sizeof world->rows);
 }
 

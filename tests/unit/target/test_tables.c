@@ -202,7 +202,7 @@ static void append_numbers(struct handle *handle, int first)
 static void expect_lines(const char *name, size_t rows, const char *some)
 {
     text_list lines = {0};
-    assert_ok(driver->scan(lake.target, "s", name, (struct sink){show_batch, &lines}, &err));
+    assert_ok(driver->scan(lake.target, "s", name, 0, (struct sink){show_batch, &lines}, &err));
     assert_int_equal(lines.count - 1, rows);
     size_t found = 0;
     for (size_t i = 0; i < lines.count; i++)

@@ -120,6 +120,7 @@ static inline void compare_committed(struct world *world)
     row_list expected = {0};
     for (size_t shard = 0; shard < SHARDS; shard++)
         add_rows(&expected, &world->shards[shard].committed);
-    assert_ok(driver->scan(world->lake.target, "s", world->committed->name, (struct sink){read_rows, &reading}, &err));
+    assert_ok(
+        driver->scan(world->lake.target, "s", world->committed->name, 0, (struct sink){read_rows, &reading}, &err));
     expect_rows(&reading, &expected);
 }

@@ -151,6 +151,15 @@ void key_sort(struct key_entry *entries, size_t count)
     free(spare);
 }
 
+void key_sort_slice(struct key_entry *entries, struct key_entry *spare, size_t count, uint64_t least, uint64_t most)
+{
+    for (size_t i = 0; i < count; i++)
+        entries[i].high -= least;
+    radix_sort(entries, spare, entries, count, most > least ? (unsigned)__builtin_clzll(most - least) : 64);
+    for (size_t i = 0; i < count; i++)
+        entries[i].high += least;
+}
+
 size_t key_find(const struct key_entry *sorted, size_t count, const struct key_entry *key)
 {
     size_t low = 0;

@@ -28,6 +28,8 @@ void key_entries(const struct batch *batch, uint64_t seed, uint32_t first_row, s
 
 /* Sorts by key in linear time. Entries with one key keep their order. */
 void key_sort(struct key_entry *entries, size_t count);
+/* The same for keys whose `high` is known to be from `least` to `most`. `spare` has room for as many. */
+void key_sort_slice(struct key_entry *entries, struct key_entry *spare, size_t count, uint64_t least, uint64_t most);
 
 /* The index of the first entry with this key among sorted ones, or `count`. */
 size_t key_find(const struct key_entry *sorted, size_t count, const struct key_entry *key);

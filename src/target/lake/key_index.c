@@ -1,5 +1,6 @@
 #include "target/lake/key_index.h"
 
+#include "target/lake/key_merge.h"
 #include <unistd.h>
 
 #include "base/folder.h"
@@ -10,7 +11,6 @@
 #define MAX_UNMERGED_RUNS 256
 #define PROBE_GROUP 32
 #define STEPS_PER_PROBE 4 /* about what one costs */
-#define MERGE_GROUP 256
 
 static int larger_run_first(const void *a, const void *b)
 {
@@ -122,61 +122,13 @@ void key_index_clear(struct key_index *index, const struct key_cache *cache)
 
 /* ---- Merging ---- */
 
-struct merge_input {
-    struct key_entry head;
-    const struct key_run *run;
-    const uint32_t *slots; /* the merged run's slot for each of this one's, or UINT32_MAX */
-    uint64_t next;
-};
-
-static bool advance(struct merge_input *input)
-{
-    while (input->next < input->run->count) {
-        input->head = key_run_entry(input->run, input->next++);
-        input->head.file = input->slots[input->head.file];
-        if (input->head.file != UINT32_MAX)
-            return true;
-    }
-    return false;
-}
-
-static void sift_down(struct merge_input **heap, size_t count, size_t at)
-{
-    struct merge_input *input = heap[at];
-    for (size_t child; (child = at * 2 + 1) < count; at = child) {
-        child += child + 1 < count && key_less(&heap[child + 1]->head, &heap[child]->head);
-        if (!key_less(&heap[child]->head, &input->head))
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = input;
-}
-
-static void merge_entries(struct merge_input **heap, size_t count, struct key_run_writer *writer)
-{
-    for (size_t i = count; i-- > 0;)
-        sift_down(heap, count, i);
-    while (count) {
-        struct key_entry merged[MERGE_GROUP];
-        size_t size = 0;
-        while (count && size < MERGE_GROUP) {
-            merged[size++] = heap[0]->head;
-            if (!advance(heap[0]))
-                heap[0] = heap[--count];
-            sift_down(heap, count, 0);
-        }
-        key_run_add(writer, merged, size);
-    }
-}
-
 /* Replaces the runs from `first` on with one. It leaves out files that are gone, but never a row of a live file. */
 static bool merge_runs(struct key_index *index, const struct key_cache *cache, size_t first, struct error *err)
 {
     struct arena arena = {0};
     ARRAY(struct lake_file *) files = {0};
     ARRAY(const char *) paths = {0};
-    ARRAY(struct merge_input *) heap = {0};
-    uint64_t total = 0;
+    struct key_merge_input *inputs = arena_alloc(&arena, index->runs.count - first, sizeof *inputs);
     for (size_t i = first; i < index->runs.count; i++) {
         const struct index_run *entry = &index->runs.items[i];
         uint32_t *slots = arena_alloc(&arena, entry->run->path_count, sizeof *slots);
@@ -187,17 +139,12 @@ static bool merge_runs(struct key_index *index, const struct key_cache *cache, s
                 ARRAY_PUSH(files, file);
                 ARRAY_PUSH(paths, file->data->path);
             }
-            slots[slot] = file ? (uint32_t)files.count - 1 : UINT32_MAX;
+            slots[slot] = file ? (uint32_t)files.count - 1 : KEY_MERGE_GONE;
         }
-        struct merge_input *input = arena_alloc(&arena, 1, sizeof *input);
-        *input = (struct merge_input){.run = entry->run, .slots = slots};
-        if (advance(input))
-            ARRAY_PUSH(heap, input);
-        total += entry->run->count;
+        inputs[i - first] = (struct key_merge_input){entry->run, slots};
     }
 
-    struct key_run_writer *writer = key_run_begin(cache, total);
-    merge_entries(heap.items, heap.count, writer);
+    struct key_run_writer *writer = key_merge(cache, inputs, index->runs.count - first);
     struct key_run *merged;
     bool ok = key_run_finish(writer, paths.items, (uint32_t)paths.count, &merged, err);
     if (ok) {
@@ -208,7 +155,6 @@ static bool merge_runs(struct key_index *index, const struct key_cache *cache, s
         free(files.items);
     }
     free(paths.items);
-    free(heap.items);
     arena_free(&arena);
     return ok;
 }

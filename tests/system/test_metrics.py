@@ -32,6 +32,11 @@ def value(url, name, **labels):
     return found[0]
 
 
+def assert_value(url, name, wanted, **labels):
+    """A sample is missing until the task has first published it, so the first look belongs in `eventually`."""
+    assert value(url, name, **labels) == wanted
+
+
 def test_metrics_count_what_happened(source, task):
     table = source.quote(ODD_NAME)
     source.execute(f"create table {table} (id int primary key, n bigint)")
@@ -50,11 +55,11 @@ def test_metrics_count_what_happened(source, task):
             assert value(url, "calve_rows_total", table=ODD_NAME, operation=operation) == rows
         assert value(url, "calve_bad_rows_total", table=ODD_NAME) == 1
         assert value(url, "calve_lag_seconds", connection="default") == 0
+        assert value(url, "calve_tables", state="streaming") == 1
+        assert value(url, "calve_checkpoint_seconds_count") >= 2
 
     eventually(assert_counted)
     assert 100 * 12 <= value(url, "calve_bytes_total", operation="read") < 100 * 24
-    assert value(url, "calve_tables", state="streaming") == 1
-    assert value(url, "calve_checkpoint_seconds_count") >= 2
     assert 2**20 < value(url, "calve_memory_bytes") < value(url, "calve_memory_budget_bytes")
     assert value(url, "calve_restarts_total") == 0
     with pytest.raises(urllib.error.HTTPError, match="404"):
@@ -75,7 +80,8 @@ def test_metrics_count_what_happened(source, task):
     task.wait_for_state("public.other", "streaming")
     source.execute(f"alter table {table} rename to former; alter table other rename to {table}")
     task.wait_for_state("public.former", "streaming")
-    assert [value(url, "calve_tables", state=state) for state in ("streaming", "removed")] == [2, 0]
+    eventually(lambda: assert_value(url, "calve_tables", 2, state="streaming"))
+    eventually(lambda: assert_value(url, "calve_tables", 0, state="removed"))
     sync.stop()
 
 
@@ -84,7 +90,7 @@ def test_the_lag_counts_rows_that_wait_for_a_checkpoint(source, task):
     source.execute("create table t (id int primary key)")
     task.once()
     url = address_of(task.start("--metrics", "127.0.0.1:0", interval="1h"))
-    wait_until(lambda: value(url, "calve_lag_seconds") == 0, "the first boundary")
+    eventually(lambda: assert_value(url, "calve_lag_seconds", 0))
     source.execute("insert into t values (1)")
     wait_until(lambda: value(url, "calve_lag_seconds") > 1, "the lag to grow")
     assert value(url, "calve_lag_seconds") < 30

@@ -25,8 +25,10 @@ static bool open_parquet(struct data_reader *reader, const struct schema *schema
         return error_wrap(err, "reading %s", reader->file->path);
     reader->parquet = parquet;
     return parquet_reader_rows(parquet) == reader->file->rows ||
-           error_set(err, ERROR_TABLE, "%s has %" PRId64 " rows, but its manifest says %" PRId64, reader->file->path,
-                     parquet_reader_rows(parquet), reader->file->rows);
+           error_set(err, ERROR_TABLE,
+                     "%s has %" PRId64 " rows, but its manifest says %" PRId64
+                     ". Restore the file or copy the table again",
+                     reader->file->path, parquet_reader_rows(parquet), reader->file->rows);
 }
 
 bool data_reader_open(struct storage *storage, const struct data_file *file, const struct schema *schema,

@@ -394,8 +394,7 @@ bool manifest_list_decode(struct bytes file, struct manifest_list *list, struct 
 /* A file that cannot be understood is a matter for its table alone. */
 static bool blame_table(const char *uri, struct error *err)
 {
-    err->kind = ERROR_TABLE;
-    return error_wrap(err, "reading %s", uri);
+    return error_set(err, ERROR_TABLE, "reading %s: %s. Restore the file or copy the table again", uri, err->message);
 }
 
 bool manifest_read(struct storage *storage, const struct manifest *manifest, manifest_entries *entries,

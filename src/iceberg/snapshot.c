@@ -258,10 +258,14 @@ static bool check_all_removed(const struct builder *builder, struct error *err)
     return true;
 }
 
-/* Other engines may leave totals out, or get them wrong, so after one of their commits we count. */
+/*
+ * Other engines may leave totals out, or get them wrong, so after one of their commits we count. So we do before a
+ * replacement, which shows whether every manifest can be read.
+ */
 static bool find_totals(struct builder *builder, const json_t *parent, struct tally *totals, struct error *err)
 {
-    if (history_is_ours(parent) && summary_read_totals(json_object_get(parent, "summary"), totals))
+    if (history_is_ours(parent) && !builder->change->remove_all &&
+        summary_read_totals(json_object_get(parent, "summary"), totals))
         return true;
     bool ok = true;
     for (size_t i = 0; ok && i < builder->parent.manifests.count; i++) {
@@ -298,20 +302,40 @@ static int64_t number_rows(struct builder *builder)
     return taken;
 }
 
-static bool build(struct builder *builder, const json_t *metadata, json_t **snapshot, struct error *err)
+static bool read_parent(struct builder *builder, const json_t *metadata, struct tally *totals, struct error *err)
 {
-    const struct manifest_origin *origin = &builder->origin;
     const struct iceberg_change *change = builder->change;
     const json_t *parent = metadata_current_snapshot(metadata);
-    struct tally before = {0};
-    if (!index_change(builder, err) || !metadata_read_manifests(metadata, builder->storage, &builder->parent, err))
+    if (!metadata_read_manifests(metadata, builder->storage, &builder->parent, err))
         return false;
     if (change->removed.count || change->remove_all || !history_is_ours(parent))
         manifest_list_prefetch(builder->storage, &builder->parent);
     for (size_t i = 0; i < builder->parent.manifests.count; i++)
         if (!complete_counts(builder, &builder->parent.manifests.items[i], err))
             return false;
-    if (!find_totals(builder, parent, &before, err) || !build_all_manifests(builder, metadata, err) ||
+    return find_totals(builder, parent, totals, err);
+}
+
+/* A replacement keeps nothing of its parent, so a new copy mends a table whose manifests are lost or damaged. */
+static bool do_without_parent(struct builder *builder, struct tally *totals, const struct error *cause)
+{
+    if (!builder->change->remove_all || (cause->kind != ERROR_NOT_FOUND && cause->kind != ERROR_TABLE))
+        return false;
+    builder->parent.manifests.count = 0;
+    *totals = (struct tally){0};
+    return true;
+}
+
+static bool build(struct builder *builder, const json_t *metadata, json_t **snapshot, struct error *err)
+{
+    const struct manifest_origin *origin = &builder->origin;
+    const struct iceberg_change *change = builder->change;
+    const json_t *parent = metadata_current_snapshot(metadata);
+    struct tally before = {0};
+    if (!index_change(builder, err))
+        return false;
+    bool knows_parent = read_parent(builder, metadata, &before, err);
+    if ((!knows_parent && !do_without_parent(builder, &before, err)) || !build_all_manifests(builder, metadata, err) ||
         !check_all_removed(builder, err))
         return false;
 
@@ -323,6 +347,8 @@ static bool build(struct builder *builder, const json_t *metadata, json_t **snap
         return false;
 
     json_t *summary = summary_create(&before, &builder->added, &builder->removed, change->same_rows);
+    if (!knows_parent) /* it removes files that it cannot count, so no reader may take it for an append */
+        json_object_set_new(summary, "operation", json_string("overwrite"));
     history_sign(metadata, summary);
     if (!metadata_set_texts(summary, change->summary, change->summary_count, err)) {
         json_decref(summary);

@@ -164,7 +164,8 @@ bool schema_from_json(const json_t *json, const struct schema **schema, struct e
         field->required = json_is_true(json_object_get(item, "required"));
         field->attribute = arena_text(&read->arena, json_text_at(item, "attribute"));
         field->is_document = json_is_true(json_object_get(item, "document"));
-        ok = field->name && json_text_at(item, "type") && type_parse(json_text_at(item, "type"), &field->type);
+        ok = field->name && json_is_boolean(json_object_get(item, "required")) && json_text_at(item, "type") &&
+             type_parse(json_text_at(item, "type"), &field->type);
     }
     for (uint32_t i = 0; ok && i < read->key_count; i++) {
         read->key[i] = (uint32_t)json_integer_value(json_array_get(key, i));

@@ -105,7 +105,7 @@ static inline void fixed_decimal_store(uint8_t *at, size_t width, int128 value)
 }
 
 #define parquet_damaged(err, what) \
-    error_set(err, ERROR_FAILED, "the Parquet file is damaged: %s. Restore the file or copy the table again", what)
+    error_set(err, ERROR_TABLE, "the Parquet file is damaged: %s. Restore the file or copy the table again", what)
 
 /* For a valid file. The format names a feature. */
 #define parquet_unsupported(err, format, ...)                                                                       \

@@ -170,6 +170,25 @@ def test_the_manual_lists_every_key(calve):
         (["sync", "a", "b", "--set"], "--set needs a value"),
         (["status", "lake", "--max-lag", "soon"], "--max-lag is 'soon'"),
         (["show", "lake", "--format", "xml"], "one of table, jsonl, csv"),
+        (["sync", "-f", "a", "-f", "b"], "-f is given twice"),
+        (["sync", "a", "b", "--once=no"], "--once takes no value"),
+        (["sync", "postgres://127.0.0.1:1/x", "lake", "--set", "source.options=a"], "must hold names with values"),
+        (["sync", "postgres://127.0.0.1:1/", "lake"], "names no database"),
+        (["sync", "postgres://127.0.0.1:1/x", "postgres://127.0.0.1:1/"], "names no database"),
+        (["sync", "mysql://u@127.0.0.1:1/x?connect-timeout=soon", "lake"], "must be a number of seconds"),
+        (
+            ["sync", "mysql://u@127.0.0.1:1/x", "lake", "--set", "source.start=earliest"],
+            "Set source.read to incremental",
+        ),
+        (["reset", "postgres://127.0.0.1:1/x", "lake"], "say where the task is to go on from"),
+        (["status", "lake", "--retained-log"], "asks the source, so give that too"),
+        (["preview", "postgres://127.0.0.1:1/x", "lake", "--limit", "100000000"], "Lower --limit"),
+        (
+            ["preview", "postgres://127.0.0.1:1/x", "lake", "--input", "rows", "--since", "1h"],
+            "--since has nothing to choose",
+        ),
+        (["task"], "`calve task --help` tells more"),
+        (["task", "login"], "usage: calve task login URL"),
     ],
 )
 def test_wrong_usage_exits_2(calve, arguments, message):

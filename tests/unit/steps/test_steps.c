@@ -76,6 +76,36 @@ static void test_each_step(void **state)
     CHECK_EXAMPLES(examples, .has_old_rows = false);
 }
 
+static void test_steps_that_are_written_wrongly(void **state)
+{
+    (void)state;
+#define PARSE_WITH(settings) "[{`parse_json`: {" settings "}}]"
+    static const struct example examples[] = {
+        {PLAIN, "[{`drop`: []}]", NULL, "it must name from 1 to 4000 columns"},
+        {PLAIN, "[{`drop`: [`n`, ``]}]", NULL, "a column's name is missing"},
+        {PLAIN, "[{`drop`: [[`n`]]}]", NULL, "or is a list or a map"},
+        {PLAIN, "[{`drop`: [`n`, `s`, `n`]}]", NULL, "n is listed twice"},
+        {PLAIN, "[{`rename`: {}}]", NULL, "it must name from 1 to 4000 columns"},
+        {PLAIN, "[{`rename`: {`n`: null}}]", NULL, "n needs a new name"},
+        {PLAIN, "[{`mask`: {`column`: `s`, `method`: `partial`, `keep_last`: `-1`}}]", NULL,
+         "keep_last must be a number of characters"},
+        {PLAIN, "[{`mask`: {`column`: `s`, `method`: `partial`, `keep_first`: `4294967297`}}]", NULL,
+         "keep_first must be a number of characters"},
+        {PLAIN, "[{`replace`: {`column`: `s`, `find`: [`a`], `with`: `b`}}]", NULL, "find takes one value"},
+        {PLAIN, "[{`replace`: {`column`: `s`, `find`: ``, `with`: `b`}}]", NULL, "it needs a text to find"},
+        {PLAIN, "[{`replace`: {`column`: `s`, `find`: `a`}}]", NULL, "and one to put there"},
+        {"s string key", "[{`replace`: {`column`: `s`, `find`: `a`, `with`: `b`}}]", NULL, "s is part of the key"},
+        {PLAIN, PARSE_WITH("`fields`: [`a`]"), NULL, "it needs the one column that holds the JSON"},
+        {PLAIN, PARSE_WITH("`column`: `s`"), NULL, "it needs from 1 to 4000 fields"},
+        {PLAIN, PARSE_WITH("`column`: `s`, `fields`: [{`path`: `a`}]"), NULL, "write a field as"},
+        {PLAIN, PARSE_WITH("`column`: `s`, `fields`: {`a`: [`b`]}"), NULL, "a: write a field as"},
+        {PLAIN, PARSE_WITH("`column`: `s`, `fields`: [`a`, `$.a`]"), NULL, "each field needs a name of its own"},
+        {PLAIN, PARSE_WITH("`column`: `n`, `fields`: [`a`]"), NULL, "n is of type int, so it holds no JSON"},
+        {"s string key", PARSE_WITH("`column`: `s`, `fields`: [`a`]"), NULL, "Add  keep: true"},
+    };
+    CHECK_EXAMPLES(examples, 0);
+}
+
 static void test_rows_cross_filters(void **state)
 {
     (void)state;
@@ -435,6 +465,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_step),
+        cmocka_unit_test(test_steps_that_are_written_wrongly),
         cmocka_unit_test(test_rows_cross_filters),
         cmocka_unit_test(test_a_filter_keeps_the_right_rows_however_many),
         cmocka_unit_test(test_parse_json),

@@ -174,6 +174,8 @@ static void test_refusals(void **state)
         {RULE_WITH("partition: a"),
          "line 5: unknown key 'partition' in a rule. The nearest valid key is 'partition_by'"},
         {RULE_WITH("steps:\n  - mask: {column: a, secret: " SECRET "}"), "line 6: mask: it needs a method"},
+        {RULE_WITH("steps: {drop: [note]}"), "steps must be a list"},
+        {RULE_WITH("steps: drop"), "steps must be a list"},
         {RULE_WITH("into:"), "line 5: into has no value"},
         {RULE_WITH("into: {table}"), "into has the wrong form. Write it as  into: 'raw_{schema}.{table}'"},
         {RULE_WITH("into: [a.b]"), "into has the wrong form"},

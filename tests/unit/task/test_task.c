@@ -197,6 +197,10 @@ static void test_limits(void **state)
         {"a: ", "[", 1000000, "nested more than 32 deep"},
         {"a:\n", "- &a b\n", 2000, "more than 1000 anchors"},
         {"a:\n", "- b\n", 200000, "more than 200,000 values"},
+        {ENDS "name: ", "a", 70000, "a value may hold at most 64 KiB"},
+        {ENDS "source.include: ", "a", 5000, "a pattern may hold at most 4096 bytes"},
+        {ENDS "tables:\n- match: a\n  into: a.", "b", 1100, "a name may hold at most 1024 bytes"},
+        {ENDS "tables:\n- match: a\n  partition_by:\n", "  - a\n", 33, "it may have at most 32 terms"},
     };
     struct buffer content = {0};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

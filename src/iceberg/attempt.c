@@ -1,11 +1,14 @@
 #include "iceberg/attempt.h"
 
+#include "base/log.h"
 #include "base/random.h"
 #include "iceberg/garbage.h"
 #include "iceberg/location.h"
 #include "iceberg/metadata.h"
 #include "iceberg/snapshot.h"
 #include "iceberg/spec_json.h"
+
+#define IDLE_SCHEMAS_PER_REQUEST 8
 
 bool change_renames(const struct iceberg_change *change)
 {
@@ -65,12 +68,24 @@ static bool is_same_state(const struct iceberg_table *table, const struct catalo
     return same;
 }
 
-static bool check_same_state(const struct attempt *attempt, struct error *err)
+/* No requirement notices that, but a commit that returns to such a schema is refused. */
+static bool has_lost_schemas(const struct iceberg_table *table, const struct catalog_entry *entry)
+{
+    if (!entry->metadata)
+        return false;
+    json_t *ours = table_metadata(table);
+    bool lost = json_array_size(json_object_get(entry->metadata, "schemas")) <
+                json_array_size(json_object_get(ours, "schemas"));
+    json_decref(ours);
+    return lost;
+}
+
+static bool check_same_state(const struct attempt *attempt, bool with_schemas, struct error *err)
 {
     const struct iceberg_table *table = attempt->change->table;
     struct catalog_entry entry = {0};
     bool ok = attempt->catalog->driver->locate(attempt->catalog, table->name, &entry, err) &&
-              (is_same_state(table, &entry) ||
+              ((is_same_state(table, &entry) && !(with_schemas && has_lost_schemas(table, &entry))) ||
                error_set(err, ERROR_CONFLICT, "someone else has changed %s.%s", table->name.space, table->name.name));
     catalog_entry_clear(&entry);
     return ok;
@@ -81,7 +96,8 @@ bool iceberg_table_reload(struct catalog *catalog, struct iceberg_table *table, 
     struct catalog_entry entry = {0};
     struct iceberg_table *stored = NULL;
     bool ok = catalog->driver->locate(catalog, table->name, &entry, err);
-    bool differs = ok && (table->version->uri ? !is_same_state(table, &entry) : entry.uri != NULL);
+    bool differs = ok && (table->version->uri ? !is_same_state(table, &entry) || has_lost_schemas(table, &entry)
+                                              : entry.uri != NULL);
     catalog_entry_clear(&entry);
     ok = ok && (!differs || (iceberg_table_load(catalog, table->storage, table->name, &stored, err) &&
                              (stored || error_set(err, ERROR_CONFLICT, "someone else has dropped %s.%s",
@@ -100,7 +116,7 @@ bool iceberg_table_reload(struct catalog *catalog, struct iceberg_table *table, 
 void attempt_recognise_conflict(const struct attempt *attempt, struct error *err)
 {
     struct error found;
-    if (!check_same_state(attempt, &found) && found.kind == ERROR_CONFLICT)
+    if (!check_same_state(attempt, true, &found) && found.kind == ERROR_CONFLICT)
         *err = found;
 }
 
@@ -159,6 +175,15 @@ static bool change_layout(const struct iceberg_change *change, json_t *metadata,
     return !change->spec || spec_json_set_default(metadata, change->spec, err);
 }
 
+static size_t count_idle_schemas(json_t *metadata)
+{
+    json_t *trial = json_copy(metadata);
+    json_object_set_new(trial, "schemas", json_copy(json_object_get(metadata, "schemas")));
+    size_t count = metadata_remove_idle_schemas(trial);
+    json_decref(trial);
+    return count;
+}
+
 static bool add_snapshot(struct attempt *attempt, const json_t *base, json_t *metadata, struct error *err)
 {
     const struct iceberg_change *change = attempt->change;
@@ -180,8 +205,12 @@ static bool add_snapshot(struct attempt *attempt, const json_t *base, json_t *me
                    &attempt->expiry);
     if (json_array_size(json_object_get(metadata, "snapshots")) == 1)
         spec_json_remove_orphans(metadata);
+    if (base)
+        attempt->idle_schemas = count_idle_schemas(metadata);
+    else
+        metadata_remove_idle_schemas(metadata);
     /* No requirement can say that nobody has tagged what expires, so look at the last moment. */
-    return !base || !attempt->expiry.expired.count || check_same_state(attempt, err);
+    return !base || !attempt->expiry.expired.count || check_same_state(attempt, false, err);
 }
 
 /* A REST server compares no property, but every commit of ours requires the last column id. */
@@ -236,6 +265,35 @@ bool attempt_prepare(struct attempt *attempt, struct error *err)
     json_decref(metadata);
     json_decref(base);
     return ok || error_wrap(err, "committing %s.%s", table->name.space, table->name.name);
+}
+
+/* The next commit numbers its schema as the server will, so the handle takes the server's word for those that are left.
+ */
+void attempt_shed_schemas(const struct attempt *attempt)
+{
+    struct iceberg_table *table = attempt->change->table;
+    struct catalog *catalog = attempt->catalog;
+    size_t enough = attempt->change->purge ? 1 : MAX(IDLE_SCHEMAS_PER_REQUEST, 2 * table->stuck_schemas);
+    if (attempt->idle_schemas < enough)
+        return;
+    json_t *base = table_metadata(table);
+    json_t *next = table_metadata(table);
+    metadata_remove_idle_schemas(next);
+    struct catalog_swap swap = {table->name, .once = true};
+    struct catalog_entry entry = {0};
+    struct error err;
+    if (catalog->driver->describe(base, next, &swap.description, &err) &&
+        !catalog->driver->swap(catalog, &swap, 1, &err))
+        log_info("%s.%s keeps schemas that it no longer needs: %s", table->name.space, table->name.name, err.message);
+    if (catalog->driver->locate(catalog, table->name, &entry, &err) && is_same_state(table, &entry)) {
+        json_object_set(base, "schemas", json_object_get(entry.metadata, "schemas"));
+        table_advance(table, table_version_of(entry.uri, base), table->location);
+    }
+    table->stuck_schemas = count_idle_schemas(base);
+    catalog_entry_clear(&entry);
+    json_decref(swap.description);
+    json_decref(next);
+    json_decref(base);
 }
 
 void attempt_end(struct attempt *attempt, bool remove_written)

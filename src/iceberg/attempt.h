@@ -20,6 +20,7 @@ struct attempt {
     text_list written;      /* nothing names these files until the swap */
     text_list old_metadata; /* nothing names these after it */
     struct expiry expiry;
+    size_t idle_schemas; /* that are left for a request of their own */
 };
 
 bool change_renames(const struct iceberg_change *change);
@@ -30,6 +31,11 @@ bool attempt_prepare(struct attempt *attempt, struct error *err);
 bool attempt_has_landed(const struct attempt *attempt);
 /* Asks the catalog, and if someone has changed the table since the handle's state, makes `err` that conflict. */
 void attempt_recognise_conflict(const struct attempt *attempt, struct error *err);
+/*
+ * After the swap. Not every server can remove schemas, so that is no part of a commit, and a refusal is no failure: it
+ * is asked again once there are twice as many.
+ */
+void attempt_shed_schemas(const struct attempt *attempt);
 void attempt_end(struct attempt *attempt, bool remove_written);
 
 /* Writes the next metadata file in `location`. The caller frees `*version`, also after a failure. */

@@ -173,6 +173,7 @@ static bool follow_up(void *attempts, size_t index, struct error *err)
     struct attempt *attempt = (struct attempt *)attempts + index;
     const struct iceberg_change *change = attempt->change;
     struct iceberg_table *table = change->table;
+    attempt_shed_schemas(attempt);
     if (table->custody == CUSTODY_NONE)
         return true;
     if (table->custody == CUSTODY_HINTED && !change->drops && !write_current_hint(attempt->catalog, table, err))

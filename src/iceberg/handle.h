@@ -27,6 +27,7 @@ struct iceberg_table {
     const char *location;
     enum custody custody; /* a draft has it from its first commit on */
     struct table_version *version;
+    size_t stuck_schemas; /* idle ones that the server kept when it was last asked to remove them */
     struct arena arena;
 };
 

@@ -313,6 +313,33 @@ bool metadata_set_schema(json_t *metadata, const struct schema *schema, const st
     return ok;
 }
 
+size_t metadata_remove_idle_schemas(json_t *metadata)
+{
+    json_t *schemas = json_object_get(metadata, "schemas");
+    size_t count = json_array_size(schemas);
+    if (count < 2)
+        return 0;
+    struct map needed = {0};
+    int64_t own_ids[] = {json_int_at(metadata, "current-schema-id"), greatest(metadata, "schemas", "schema-id", -1)};
+    for (size_t i = 0; i < COUNT_OF(own_ids); i++)
+        map_put(&needed, MAP_KEY(own_ids[i]), metadata);
+    const json_t *snapshots = json_object_get(metadata, "snapshots");
+    for (size_t i = 0; i < json_array_size(snapshots); i++) {
+        int64_t id = json_int_at(json_array_get(snapshots, i), "schema-id");
+        map_put(&needed, MAP_KEY(id), metadata);
+    }
+    for (size_t i = 0; i < json_array_size(schemas);) {
+        const json_t *schema = json_array_get(schemas, i);
+        int64_t id = json_int_at(schema, "schema-id");
+        if (map_get(&needed, MAP_KEY(id)) || spec_json_needs_schema(metadata, schema))
+            i++;
+        else
+            json_array_remove(schemas, i);
+    }
+    map_free(&needed);
+    return count - json_array_size(schemas);
+}
+
 bool metadata_set_texts(json_t *object, const struct property *texts, size_t count, struct error *err)
 {
     for (size_t i = 0; i < count; i++) {

@@ -37,6 +37,11 @@ bool metadata_read_manifests(const json_t *metadata, struct storage *storage, st
 
 bool metadata_set_schema(json_t *metadata, const struct schema *schema, const struct opaque_column *opaque,
                          size_t opaque_count, struct error *err);
+/*
+ * Removes the schemas that nothing needs, and returns their number. Data files need none, as their columns have ids.
+ * The one with the highest id stays, so that no id is given twice.
+ */
+size_t metadata_remove_idle_schemas(json_t *metadata);
 void metadata_raise_last_field_id(json_t *metadata, uint32_t id);
 /* Sets members of a properties or summary object. A NULL value removes one. */
 bool metadata_set_texts(json_t *object, const struct property *texts, size_t count, struct error *err);

@@ -300,3 +300,25 @@ void spec_json_remove_orphans(json_t *metadata)
             json_int_at(spec_at(metadata, i), "spec-id") != json_int_at(metadata, "default-spec-id"))
             json_array_remove(specs, i);
 }
+
+static bool is_last_with_column(const json_t *metadata, const json_t *schema, const json_t *field)
+{
+    const json_t *schemas = json_object_get(metadata, "schemas");
+    for (size_t i = json_array_size(schemas); i-- > 0;)
+        if (source_of(json_array_get(schemas, i), field))
+            return json_array_get(schemas, i) == schema;
+    return false;
+}
+
+bool spec_json_needs_schema(const json_t *metadata, const json_t *schema)
+{
+    static const char *const lists[] = {SPECS, "sort-orders"};
+    const json_t *spec, *field;
+    for (size_t list = 0; list < COUNT_OF(lists); list++)
+        for (size_t i = 0; (spec = json_array_get(json_object_get(metadata, lists[list]), i)); i++)
+            for (size_t k = 0; (field = field_at(spec, k)); k++)
+                if (!source_of(metadata_current_schema(metadata), field) &&
+                    is_last_with_column(metadata, schema, field))
+                    return true;
+    return false;
+}

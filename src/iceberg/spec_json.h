@@ -26,3 +26,5 @@ void spec_json_remove_orphans(json_t *metadata);
 
 /* The name itself if Avro allows it; else a likeness of it that ends in `id`. The caller frees it. */
 char *spec_json_safe_name(const char *name, int64_t id);
+/* Whether it is the last of the table's schemas with a dropped column that a spec or a sort order still names. */
+bool spec_json_needs_schema(const json_t *metadata, const json_t *schema);

@@ -17,6 +17,7 @@ struct catalog_swap {
     const char *expected; /* the metadata location that the table must have; NULL if it must not exist */
     const char *next;     /* NULL to remove the table */
     json_t *description;  /* from `describe` */
+    bool once;            /* it is alone, and not worth sending again */
 };
 
 typedef ARRAY(struct table_name) name_list;

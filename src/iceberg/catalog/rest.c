@@ -220,7 +220,7 @@ static json_t *commit_of(const struct catalog_swap *swap)
 static bool rest_swap(struct catalog *catalog, const struct catalog_swap *swaps, size_t count, struct error *err)
 {
     struct rest_catalog *self = (struct rest_catalog *)catalog;
-    struct call call = {"POST"};
+    struct call call = {"POST", .once = swaps->once};
     if (count == 1) {
         call.url = url_of(self, swaps->name, "");
         call.body = commit_of(swaps);

@@ -273,6 +273,7 @@ bool rest_describe(const json_t *base, const json_t *next, json_t **description,
     describe_history(base, next, updates);
     add_update_of_many(updates, "remove-partition-specs", "spec-ids",
                        removed_ids(base, next, "partition-specs", "spec-id"));
+    add_update_of_many(updates, "remove-schemas", "schema-ids", removed_ids(base, next, "schemas", "schema-id"));
     describe_properties(json_object_get(base, "properties"), json_object_get(next, "properties"), updates);
     *description = json_pack("{so so}", "requirements", describe_requirements(base), "updates", updates);
     return true;

@@ -130,6 +130,39 @@ static void another_engines_columns_and_comments_outlast_a_new_schema(void **sta
     json_decref(metadata);
 }
 
+static void only_idle_schemas_are_removed(void **state)
+{
+    (void)state;
+#define WITH_COLUMN(id) "{'schema-id':" #id ",'fields':[{'id':7}]}"
+    static const struct {
+        const char *why, *members, *left;
+    } cases[] = {
+        {"the current one, and the highest id", "'snapshots':[]", "0 4 "},
+        {"a snapshot's", "'snapshots':[{'schema-id':1},{'schema-id':3}]", "0 1 3 4 "},
+        {"the last with a spec's column", "'partition-specs':[{'fields':[{'source-id':7}]}]", "0 2 4 "},
+        {"the last with a sort order's", "'sort-orders':[{'fields':[{'source-id':7}]}]", "0 2 4 "},
+        {"the current one has it", "'current-schema-id':1,'sort-orders':[{'fields':[{'source-id':7}]}]", "1 4 "},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *text = text_format("{'current-schema-id':0,'schemas':[{'schema-id':0},%s,%s,{'schema-id':3},"
+                                 "{'schema-id':4}],%s}",
+                                 WITH_COLUMN(1), WITH_COLUMN(2), cases[i].members);
+        for (char *at = text; (at = strchr(at, '\''));)
+            *at = '"';
+        json_t *metadata = json_loads(text, 0, NULL);
+        size_t removed = metadata_remove_idle_schemas(metadata);
+        const json_t *schemas = json_object_get(metadata, "schemas");
+        struct buffer left = {0};
+        for (size_t k = 0; k < json_array_size(schemas); k++)
+            buffer_printf(&left, "%d ", (int)json_int_at(json_array_get(schemas, k), "schema-id"));
+        if (!text_equal(buffer_text(&left), cases[i].left) || removed + json_array_size(schemas) != 5)
+            fail_msg("%s: %zu removed, and left: %s", cases[i].why, removed, buffer_text(&left));
+        buffer_free(&left);
+        json_decref(metadata);
+        free(text);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -137,6 +170,7 @@ int main(void)
         cmocka_unit_test(damage_is_named),
         cmocka_unit_test(identifier_fields_are_the_whole_key_or_none),
         cmocka_unit_test(schemas_that_cannot_be_read_are_refused),
+        cmocka_unit_test(only_idle_schemas_are_removed),
         LAKE_TEST(another_engines_columns_and_comments_outlast_a_new_schema),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

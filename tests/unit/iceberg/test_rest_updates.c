@@ -42,6 +42,7 @@ static void updates_follow_from_the_difference(void **state)
         {"{'current-schema-id': 2, 'schemas': [" SCHEMAS ", {'schema-id': 2, 'identifier-field-ids': [2],"
          "'fields': [" EXTRA "]}]}",
          "add-schema set-current-schema ", 2},
+        {"{'schemas': [{'schema-id': 1, 'fields': [" EXTRA "]}]}", "remove-schemas ", 1},
         {"{'last-column-id': 5}", "add-schema ", 1},
         {"{'default-spec-id': 1, 'partition-specs': [{'spec-id': 1, 'fields': []}]}",
          "add-spec set-default-spec remove-partition-specs ", 1},

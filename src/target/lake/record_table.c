@@ -24,6 +24,7 @@ struct record_line {
 struct record_page {
     const struct data_file *file;
     ARRAY(struct record_line *) lines;
+    size_t size;
     bool changed;
 };
 
@@ -67,8 +68,14 @@ static void free_line(struct record_line *line)
     free(line);
 }
 
+static size_t line_size(const struct record_line *line)
+{
+    return line->value ? strlen(line->key) + strlen(line->value) : 0;
+}
+
 static void place_line(struct record_page *page, struct record_line *line)
 {
+    page->size += line_size(line);
     line->page = page;
     ARRAY_PUSH(page->lines, line);
 }
@@ -199,11 +206,12 @@ void record_table_set(struct record_table *record, struct entry entry)
     }
 }
 
-static void dissolve_changed_pages(struct record_table *record, struct iceberg_change *change)
+/* Those that have changed, and those of less than `small` bytes. */
+static void dissolve_pages(struct record_table *record, size_t small, struct iceberg_change *change)
 {
     for (size_t i = record->pages.count; i-- > 0;) {
         struct record_page *page = record->pages.items[i];
-        if (!page->changed)
+        if (!page->changed && page->size >= small)
             continue;
         for (size_t k = 0; k < page->lines.count; k++)
             ARRAY_PUSH(record->loose, page->lines.items[k]);
@@ -213,10 +221,17 @@ static void dissolve_changed_pages(struct record_table *record, struct iceberg_c
     }
 }
 
+static bool needs_several_pages(const struct record_table *record)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < record->loose.count && size <= PAGE_BYTES; i++)
+        size += line_size(record->loose.items[i]);
+    return size > PAGE_BYTES;
+}
+
 static void fill_pages(struct record_table *record)
 {
     struct record_page *page = NULL;
-    size_t size = 0;
     for (size_t i = 0; i < record->loose.count; i++) {
         struct record_line *line = record->loose.items[i];
         if (!line->value) {
@@ -224,13 +239,9 @@ static void fill_pages(struct record_table *record)
             free_line(line);
             continue;
         }
-        size_t line_size = strlen(line->key) + strlen(line->value);
-        if (!page || size + line_size > PAGE_BYTES) {
+        if (!page || page->size + line_size(line) > PAGE_BYTES)
             page = add_page(record);
-            size = 0;
-        }
         place_line(page, line);
-        size += line_size;
     }
     record->loose.count = 0;
 }
@@ -273,7 +284,10 @@ bool record_table_prepare(struct record_table *record, struct storage *storage, 
 
     for (size_t i = 0; i < entries.count; i++)
         record_table_set(record, entries.items[i]);
-    dissolve_changed_pages(record, change);
+    dissolve_pages(record, 0, change);
+    /* What spills over may never change again, so it joins what did so before, or each new entry would add a file. */
+    if (needs_several_pages(record))
+        dissolve_pages(record, PAGE_BYTES / 2, change);
     size_t first_new = record->pages.count;
     fill_pages(record);
 

@@ -19,6 +19,25 @@ struct relation *following_relation(struct following *following, uint32_t oid)
     return relation;
 }
 
+static void free_relation(struct relation *relation)
+{
+    arena_free(&relation->description.arena);
+    free(relation->claims.items);
+    free(relation);
+}
+
+void following_forget_gone(struct following *following, uint64_t lsn)
+{
+    for (size_t i = following->relations.count; i-- > 0;) {
+        struct relation *relation = following->relations.items[i];
+        if (!relation->gone_by || relation->gone_by > lsn || relation->claims.count)
+            continue;
+        map_put(&following->relation_by_oid, MAP_KEY(relation->oid), NULL);
+        following->relations.items[i] = following->relations.items[--following->relations.count];
+        free_relation(relation);
+    }
+}
+
 struct claim *relation_claim(const struct relation *relation, const struct followed *table)
 {
     for (size_t i = 0; i < relation->claims.count; i++)
@@ -213,12 +232,8 @@ void following_free(struct following *following)
         event_free(&next.event);
     while (following->tables.count)
         following_remove(following, following->tables.items[following->tables.count - 1]);
-    for (size_t i = 0; i < following->relations.count; i++) {
-        struct relation *relation = following->relations.items[i];
-        arena_free(&relation->description.arena);
-        free(relation->claims.items);
-        free(relation);
-    }
+    for (size_t i = 0; i < following->relations.count; i++)
+        free_relation(following->relations.items[i]);
     map_free(&following->table_by_oid);
     map_free(&following->table_by_tag);
     map_free(&following->relation_by_oid);

@@ -36,11 +36,14 @@ struct claim {
     uint16_t *fields; /* the field of each column; NULL until the description is bound to the table's definition */
 };
 
-/* A table or partition. The server describes it once, perhaps before we follow it, so every description is kept. */
+/* A table or partition. The server describes it once, perhaps before we follow it, so every description is kept until
+ * the relation is gone. */
 struct relation {
     uint32_t oid;
     struct description description;
     ARRAY(struct claim) claims;
+    uint32_t described_by; /* the transaction */
+    uint64_t gone_by;      /* an LSN that its drop lies before, or 0 */
     bool root_known;
     uint32_t root; /* of one without claims: the table that the catalog had it as a partition of, or 0 */
 };
@@ -55,6 +58,7 @@ struct following {
     ARRAY(struct followed *) tables;
     ARRAY(struct relation *) relations;
     struct map table_by_oid, table_by_tag, relation_by_oid;
+    size_t bystanders;    /* relations without claims that the catalog still had when it was last asked */
     size_t partitioned;   /* of `tables` */
     size_t pending_bytes; /* in their decoders */
     int64_t time_us;      /* of the events that are made now */
@@ -71,6 +75,8 @@ void following_remove(struct following *following, struct followed *table);
 /* The same, and puts an EVENT_STALE or an EVENT_DROP in their place. */
 void following_end(struct following *following, struct followed *table, enum event_kind kind, const char *reason);
 
+/* Frees the relations that no table claims, and that were dropped before `lsn`. */
+void following_forget_gone(struct following *following, uint64_t lsn);
 /* Makes the relation if it is new. */
 struct relation *following_relation(struct following *following, uint32_t oid);
 struct claim *relation_claim(const struct relation *relation, const struct followed *table); /* or NULL */

@@ -7,6 +7,7 @@
 
 /* The whole stream waits for it, and a partition that stays locked is taken to have rows. */
 #define SIZE_LOCK_TIMEOUT "1s"
+#define RELATIONS_PER_LOOK 16
 
 /* Leaves `now` empty if the table is gone. */
 static bool read_definition(struct source *source, const struct followed *table, struct definition *now,
@@ -235,4 +236,38 @@ bool history_answer(struct source *source, enum step_kind kind, const struct ste
     bool ok = kind == STEP_EXPECTED ? answer_expectation(source, step, err)
                                     : answer_description(source, kind, step, early, err);
     return ok || error_wrap(err, "following a change of schema");
+}
+
+/* ---- Relations that are gone ---- */
+
+/* One that queries do not see may also be so new that the transaction which described it is not visible yet. */
+static bool look_for_drops(struct pg *pg, struct following *following, const id_list *oids, struct error *err)
+{
+    struct arena arena = {0};
+    bool ok = pg_run(pg, err,
+                     "SELECT id, pg_current_snapshot(), pg_current_wal_insert_lsn() FROM unnest('%s'::oid[]) id"
+                     " WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = id)",
+                     id_list_array(oids, &arena));
+    arena_free(&arena);
+    following->bystanders = oids->count;
+    for (int row = 0; ok && row < PQntuples(pg->result); row++) {
+        struct relation *relation = following_relation(following, (uint32_t)pg_number(pg->result, row, 0));
+        if (relation->description.name && !snapshot_sees(pg_text(pg->result, row, 1), relation->described_by))
+            continue;
+        relation->gone_by = lsn_parse(pg_text(pg->result, row, 2));
+        following->bystanders--;
+    }
+    return ok;
+}
+
+bool history_note_drops(struct source *source, struct following *following, struct error *err)
+{
+    id_list oids = {0};
+    for (size_t i = 0; i < following->relations.count; i++)
+        if (!following->relations.items[i]->claims.count && !following->relations.items[i]->gone_by)
+            ARRAY_PUSH(oids, following->relations.items[i]->oid);
+    bool ok = oids.count < 2 * following->bystanders + RELATIONS_PER_LOOK ||
+              look_for_drops(&source->pg, following, &oids, err) || error_wrap(err, "looking for dropped tables");
+    free(oids.items);
+    return ok;
 }

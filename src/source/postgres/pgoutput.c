@@ -271,6 +271,8 @@ static struct relation *read_relation(struct pgoutput *output, struct cursor *in
 {
     struct relation *relation = find_relation(output, cursor_be32(in));
     description_read(&relation->description, in);
+    relation->described_by = output->transaction;
+    relation->gone_by = 0;
     relation->root_known = false;
     for (size_t i = 0; i < relation->claims.count; i++) {
         struct claim *claim = &relation->claims.items[i];
@@ -384,6 +386,8 @@ static void cut_if_due(struct pgoutput *output)
     for (size_t i = 0; i < following->tables.count; i++)
         if (rivals_live(&following->tables.items[i]->rivals))
             following_restate(following, following->tables.items[i], ROWS_REWRITTEN, RIVALS_REASON);
+    following_forget_gone(following, output->position.lsn);
+    output->recent = output->described = NULL;
     struct event boundary = {.kind = EVENT_BOUNDARY,
                              .text = position_text(output->position),
                              .behind_us = output->idle ? 0 : output->commit_time_us};

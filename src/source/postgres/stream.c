@@ -218,6 +218,10 @@ static bool take_message(struct source_stream *stream, struct bytes message, str
 static bool give_event(struct source_stream *stream, struct step *step, struct event *event, struct error *err)
 {
     struct batch *batch = step->event.batch;
+    if (step->event.kind == EVENT_BOUNDARY && !history_note_drops(stream->side, step->following, err)) {
+        event_free(&step->event);
+        return false;
+    }
     if (!batch || printer_print(&stream->side->pg, &step->table->definition.state, batch, err)) {
         *event = step->event;
         return true;

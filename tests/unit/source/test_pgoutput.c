@@ -282,11 +282,33 @@ static void test_every_cut_message_is_refused(void **state)
     }
 }
 
+static void test_a_dropped_relation_is_forgotten_once_the_stream_is_past_it(void **state)
+{
+    (void)state;
+    struct error err;
+    struct step step;
+    struct fixture self = start(1, 0);
+    play(&self, "F ( R0d R1d R2d I1:ax )");
+    pgoutput_cut(self.output, NULL);
+    assert_int_equal(pgoutput_step(self.output, &step, &err), STEP_EVENT);
+    event_free(&step.event);
+    struct following *following = step.following;
+    for (size_t i = 0; i < following->relations.count; i++)
+        following->relations.items[i]->gone_by = 0x28;
+    play(&self, "c ( I1:bx R2d )"); /* another relation has taken the last one's oid */
+    assert_int_equal(following->relations.count, 3);
+    play(&self, "c ( I0:cx I2:dx )");
+    assert_int_equal(following->relations.count, 2);
+    assert_null(map_get(&following->relation_by_oid, MAP_KEY((uint32_t){TABLE + 1})));
+    stop(&self);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_scripts),
         cmocka_unit_test(test_a_batch_never_parts_an_update_from_its_old_row),
+        cmocka_unit_test(test_a_dropped_relation_is_forgotten_once_the_stream_is_past_it),
         cmocka_unit_test(test_every_cut_message_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -70,7 +70,7 @@ static bool checkpoint(struct run *run, const struct event *boundary, struct err
 
 static bool take(struct run *run, struct message *message, struct error *err)
 {
-    if (message->kind == MESSAGE_EVENT && message->event.kind == EVENT_BOUNDARY)
+    if (message_is_boundary(message))
         return checkpoint(run, &message->event, err);
     if (message->kind == MESSAGE_EVENT && message->event.kind == EVENT_CASCADE)
         return cascades_take(run, &message->event, err);
@@ -118,7 +118,9 @@ static bool ask_for_boundaries(struct run *run, int64_t now_ms, struct error *er
         run->cut_due_ms = MAX(run->cut_due_ms, now_ms + LOCATED_CUT_MS);
         return locate_end(run, err);
     }
-    if (due) {
+    /* Where checkpoints take longer than the interval, a boundary on top of a waiting one would add to the lag for
+     * good. */
+    if (due && !inbox_has_boundary(&run->feed->inbox)) {
         reader_cut(run->reader, NULL);
         run->cut_due_ms = INT64_MAX;
         run->cut_asked_ms = now_ms;

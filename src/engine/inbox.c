@@ -50,6 +50,7 @@ void inbox_post(struct inbox *inbox, struct message *message)
     *(inbox->first ? &inbox->last->next : &inbox->first) = message;
     inbox->last = message;
     inbox->size += message->size;
+    inbox->boundaries += message_is_boundary(message);
     pthread_cond_broadcast(&inbox->changed);
     pthread_mutex_unlock(&inbox->lock);
 }
@@ -74,10 +75,19 @@ struct message *inbox_take(struct inbox *inbox, int64_t timeout_ms)
     if (message) {
         inbox->first = message->next;
         inbox->size -= message->size;
+        inbox->boundaries -= message_is_boundary(message);
         pthread_cond_broadcast(&inbox->changed);
     }
     pthread_mutex_unlock(&inbox->lock);
     return message;
+}
+
+bool inbox_has_boundary(struct inbox *inbox)
+{
+    pthread_mutex_lock(&inbox->lock);
+    bool has = inbox->boundaries;
+    pthread_mutex_unlock(&inbox->lock);
+    return has;
 }
 
 void inbox_wake(struct inbox *inbox)

@@ -30,6 +30,11 @@ struct message {
     struct message *next;
 };
 
+static inline bool message_is_boundary(const struct message *message)
+{
+    return message->kind == MESSAGE_EVENT && message->event.kind == EVENT_BOUNDARY;
+}
+
 struct message *message_create(enum message_kind kind, uint64_t tag);
 struct message *message_of_failure(uint64_t tag, const struct error *err);
 void message_destroy(struct message *message);
@@ -39,6 +44,7 @@ struct inbox {
     pthread_cond_t changed;
     struct message *first, *last;
     size_t size, limit;
+    size_t boundaries;
     bool woken;
 };
 
@@ -51,4 +57,5 @@ void inbox_post(struct inbox *inbox, struct message *message);
 bool inbox_await_room(struct inbox *inbox, int64_t timeout_ms);
 /* NULL after the timeout, or after inbox_wake. */
 struct message *inbox_take(struct inbox *inbox, int64_t timeout_ms);
+bool inbox_has_boundary(struct inbox *inbox);
 void inbox_wake(struct inbox *inbox);

@@ -85,7 +85,7 @@ void cascades_clear(struct run *run)
 {
     struct cascades *waiting = &run->cascades;
     for (size_t i = 0; i < waiting->tags.count; i++)
-        run->tables.items[(uint32_t)waiting->tags.items[i]]->cascading = 0;
+        run->tables.items[tables_place(run, (uint32_t)waiting->tags.items[i])]->cascading = 0;
     for (size_t i = 0; i < waiting->changes.count; i++)
         batch_destroy(waiting->changes.items[i].batch);
     free(waiting->tags.items);

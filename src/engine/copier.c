@@ -510,7 +510,7 @@ struct job *copier_copy(struct copier *copier, const struct copy_order *order)
     *job = (struct job){.tag = order->tag,
                         .table = schema_retain(order->table),
                         .target = order->target,
-                        .metrics = order->metrics,
+                        .metrics = metrics_retain(order->metrics),
                         .in_snapshot = order->in_snapshot,
                         .partitioned = order->mapping && mapping_input(order->mapping)->shape->partitions.count,
                         .lane = lane_create(order->intake, order->mapping),
@@ -561,6 +561,7 @@ void copier_end(struct copier *copier, struct job *job)
 
     schema_release(job->table);
     lane_leave(job->lane);
+    metrics_release(job->metrics);
     text_list_clear(&job->chunks);
     json_decref(job->errand);
     free(job->returned.items);

@@ -6,6 +6,7 @@
 
 #define RETAINED_EVERY_MS 5000
 #define MOST_UNREPORTED_EVENTS 1000
+#define RETIRED_NAMES_KEPT 100 /* so that a scraper gets their last counts */
 
 static void put_label(struct buffer *out, const char *name, const char *value)
 {
@@ -34,9 +35,58 @@ struct table_metrics *metrics_of_table(struct metrics *metrics, const struct tab
         map_put(&metrics->by_labels, buffer_bytes(&labels), found);
         ARRAY_PUSH(metrics->tables, found);
     }
+    found->references++;
+    found->retirement = 0;
     pthread_mutex_unlock(&metrics->lock);
     buffer_free(&labels);
     return found;
+}
+
+struct table_metrics *metrics_retain(struct table_metrics *table)
+{
+    if (!table)
+        return NULL;
+    pthread_mutex_lock(&table->metrics->lock);
+    table->references++;
+    pthread_mutex_unlock(&table->metrics->lock);
+    return table;
+}
+
+void metrics_release(struct table_metrics *table)
+{
+    if (!table)
+        return;
+    struct metrics *metrics = table->metrics;
+    pthread_mutex_lock(&metrics->lock);
+    table->references--;
+    pthread_mutex_unlock(&metrics->lock);
+}
+
+static void free_table(struct table_metrics *table)
+{
+    free(table->labels);
+    free(table);
+}
+
+void metrics_retire(struct table_metrics *retired)
+{
+    struct metrics *metrics = retired->metrics;
+    pthread_mutex_lock(&metrics->lock);
+    retired->references--;
+    retired->retirement = ++metrics->retirements;
+    size_t kept = 0;
+    for (size_t i = 0; i < metrics->tables.count; i++) {
+        struct table_metrics *table = metrics->tables.items[i];
+        if (table->references || !table->retirement || metrics->retirements - table->retirement < RETIRED_NAMES_KEPT) {
+            metrics->tables.items[kept++] = table;
+            continue;
+        }
+        table_metrics_add(&metrics->of_former_names, table);
+        map_put(&metrics->by_labels, bytes_of_text(table->labels), NULL);
+        free_table(table);
+    }
+    metrics->tables.count = kept;
+    pthread_mutex_unlock(&metrics->lock);
 }
 
 /* Columns do not know their rows' sizes, so a batch's bytes are shared out by rows. */
@@ -76,17 +126,28 @@ void metrics_note_event(struct table_metrics *table, const char *name, const jso
     pthread_mutex_unlock(&table->metrics->lock);
 }
 
-void metrics_note_state(struct table_metrics *table, const struct table_record *record)
+/* `count` is that of the table's state, or NULL. */
+static void count_table_in(struct metrics *metrics, const struct table_record *record, int64_t *count)
 {
-    struct metrics *metrics = table->metrics;
     char *key = record_table_key(record);
     pthread_mutex_lock(&metrics->lock);
-    int64_t *former = map_put(&metrics->states, bytes_of_text(key), &metrics->in_state[record->state]);
+    int64_t *former = map_put(&metrics->states, bytes_of_text(key), count);
     if (former)
         --*former;
-    metrics->in_state[record->state]++;
+    if (count)
+        ++*count;
     pthread_mutex_unlock(&metrics->lock);
     free(key);
+}
+
+void metrics_note_state(struct table_metrics *table, const struct table_record *record)
+{
+    count_table_in(table->metrics, record, &table->metrics->in_state[record->state]);
+}
+
+void metrics_forget_state(struct metrics *metrics, const struct table_record *record)
+{
+    count_table_in(metrics, record, NULL);
 }
 
 void metrics_set_lag(struct metrics *metrics, const struct connection *connection, struct lag lag,
@@ -171,10 +232,8 @@ void metrics_destroy(struct metrics *metrics)
         pthread_join(metrics->thread, NULL);
     }
     latch_close(&metrics->stop);
-    for (size_t i = 0; i < metrics->tables.count; i++) {
-        free(metrics->tables.items[i]->labels);
-        free(metrics->tables.items[i]);
-    }
+    for (size_t i = 0; i < metrics->tables.count; i++)
+        free_table(metrics->tables.items[i]);
     free(metrics->tables.items);
     map_free(&metrics->by_labels);
     map_free(&metrics->states);

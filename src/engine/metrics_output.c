@@ -39,7 +39,9 @@ struct gauge {
 };
 
 struct totals {
-    ARRAY(const struct table_metrics *) tables;
+    ARRAY(const struct table_metrics *) tables; /* copies, in the arena */
+    struct table_metrics all;
+    struct arena arena;
     ARRAY(struct gauge) connections;
     int64_t in_state[TABLE_IGNORED + 1];
     int64_t checkpoints[COUNT_OF(checkpoint_bounds_ms) + 1], checkpoint_ms, restarts;
@@ -52,8 +54,14 @@ static struct totals add_up(const struct metrics_set *set, json_t *events)
     for (size_t at = 0; at < set->count; at++) {
         struct metrics *metrics = set->items[at];
         pthread_mutex_lock(&metrics->lock);
-        for (size_t i = 0; i < metrics->tables.count; i++)
-            ARRAY_PUSH(totals.tables, metrics->tables.items[i]);
+        for (size_t i = 0; i < metrics->tables.count; i++) {
+            struct table_metrics *copy = arena_alloc(&totals.arena, 1, sizeof *copy);
+            copy->labels = arena_text(&totals.arena, metrics->tables.items[i]->labels);
+            table_metrics_add(copy, metrics->tables.items[i]);
+            table_metrics_add(&totals.all, copy);
+            ARRAY_PUSH(totals.tables, copy);
+        }
+        table_metrics_add(&totals.all, &metrics->of_former_names);
         for (size_t i = 0; i < metrics->task->connection_count; i++)
             ARRAY_PUSH(totals.connections,
                        (struct gauge){metrics, metrics->task->connections[i].label, metrics->connections[i]});
@@ -74,6 +82,7 @@ static struct totals add_up(const struct metrics_set *set, json_t *events)
 
 static void totals_free(struct totals *totals)
 {
+    arena_free(&totals->arena);
     free(totals->tables.items);
     free(totals->connections.items);
 }
@@ -179,15 +188,11 @@ static json_t *report_tables(const struct totals *totals)
 {
     int64_t rows[OP_REPLACE + 1] = {0};
     int64_t bytes = 0;
-    int64_t bad_rows = 0;
+    int64_t bad_rows = totals->all.bad_rows;
     json_t *states = json_object();
-    for (size_t i = 0; i < totals->tables.count; i++) {
-        const struct table_metrics *table = totals->tables.items[i];
-        for (const enum op *op = counted_ops; op < counted_ops + COUNT_OF(counted_ops); op++) {
-            rows[*op] += table->rows[*op];
-            bytes += table->bytes[*op];
-        }
-        bad_rows += table->bad_rows;
+    for (const enum op *op = counted_ops; op < counted_ops + COUNT_OF(counted_ops); op++) {
+        rows[*op] = totals->all.rows[*op];
+        bytes += totals->all.bytes[*op];
     }
     for (enum table_state state = 0; state <= TABLE_IGNORED; state++)
         if (totals->in_state[state])

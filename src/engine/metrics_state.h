@@ -13,7 +13,18 @@ struct table_metrics {
     struct metrics *metrics;
     char *labels;
     atomic_int_least64_t rows[OP_REPLACE + 1], bytes[OP_REPLACE + 1], bad_rows;
+    size_t references;  /* these two under the lock */
+    int64_t retirement; /* which one it was, from 1; or 0 */
 };
+
+static inline void table_metrics_add(struct table_metrics *sum, const struct table_metrics *table)
+{
+    for (size_t op = 0; op < COUNT_OF(sum->rows); op++) {
+        sum->rows[op] += table->rows[op];
+        sum->bytes[op] += table->bytes[op];
+    }
+    sum->bad_rows += table->bad_rows;
+}
 
 struct connection_metrics {
     struct lag lag;
@@ -32,6 +43,8 @@ struct metrics {
     pthread_mutex_t lock; /* guards all below, but not the tables' counters */
     ARRAY(struct table_metrics *) tables;
     struct map by_labels;
+    int64_t retirements;
+    struct table_metrics of_former_names;
     int64_t in_state[TABLE_IGNORED + 1];
     struct map states; /* by connection and number, as names can pass from one table to another: its place in that */
     struct connection_metrics *connections;

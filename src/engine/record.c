@@ -3,10 +3,11 @@
 #include "base/clock.h"
 #include "base/map.h"
 
-#define RECORD_VERSION 1
+#define RECORD_VERSION 2
 #define HEADER_KEY "task"
 #define CONNECTION_PREFIX "connection/"
-#define TABLE_KEY "table/%s/%u"
+#define TABLES_PREFIX "table/%s/"
+#define TABLE_KEY TABLES_PREFIX "%u"
 #define POSITION_KEY TABLE_KEY "/position"
 #define CHUNK_KEY TABLE_KEY "/chunk/%zu"
 #define PARCEL_KEY TABLE_KEY "/held/%zu"
@@ -48,7 +49,7 @@ static struct table_record *add_blank_table(struct connection_record *connection
 {
     struct table_record *table = memory_zeroed(1, sizeof *table);
     table->connection = connection->label;
-    table->number = (uint32_t)connection->tables.count;
+    table->number = connection->next_number++;
     ARRAY_PUSH(connection->tables, table);
     return table;
 }
@@ -85,20 +86,23 @@ void copy_record_clear(struct copy_record *copy)
     *copy = (struct copy_record){0};
 }
 
+void table_record_free(struct table_record *table)
+{
+    char *texts[] = {table->space,      table->name,   table->rule_space, table->rule_name, table->first_space,
+                     table->first_name, table->reason, table->position,   table->owes_copy};
+    free_texts(texts, COUNT_OF(texts));
+    copy_record_clear(&table->copy);
+    placement_clear(&table->placement);
+    schema_release(table->schema);
+    json_decref(table->events);
+    json_decref(table->former_names);
+    free(table);
+}
+
 void record_free_tables(struct connection_record *connection)
 {
-    while (connection->tables.count) {
-        struct table_record *table = connection->tables.items[--connection->tables.count];
-        char *texts[] = {table->space,      table->name,   table->rule_space, table->rule_name, table->first_space,
-                         table->first_name, table->reason, table->position,   table->owes_copy};
-        free_texts(texts, COUNT_OF(texts));
-        copy_record_clear(&table->copy);
-        placement_clear(&table->placement);
-        schema_release(table->schema);
-        json_decref(table->events);
-        json_decref(table->former_names);
-        free(table);
-    }
+    while (connection->tables.count)
+        table_record_free(connection->tables.items[--connection->tables.count]);
 }
 
 void record_free(struct record *record)
@@ -221,6 +225,13 @@ void record_drop_copy(struct record_changes *changes, const struct table_record 
         put(changes, arena_format(&changes->arena, CHUNK_KEY, OF(table), i), NULL);
     for (size_t i = 0; i < table->copy.parcels.count; i++)
         put(changes, arena_format(&changes->arena, PARCEL_KEY, OF(table), i), NULL);
+}
+
+void record_drop_table(struct record_changes *changes, const struct table_record *table)
+{
+    record_drop_copy(changes, table);
+    put(changes, arena_format(&changes->arena, POSITION_KEY, OF(table)), NULL);
+    put(changes, arena_format(&changes->arena, TABLE_KEY, OF(table)), NULL);
 }
 
 void record_changes_clear(struct record_changes *changes)
@@ -388,12 +399,32 @@ static bool read_connection(const char *text, struct connection_record *connecti
     return (connection->url && connection->identity) || damaged("a connection", err);
 }
 
-static bool read_tables(const struct map *entries, struct connection_record *connection, struct error *err)
+static int compare_numbers(const void *a, const void *b)
 {
-    for (const char *text; (text = find(entries, TABLE_KEY, connection->label, (unsigned)connection->tables.count));)
-        if (!read_table(text, entries, add_blank_table(connection), err))
-            return false;
-    return true;
+    return (*(const uint32_t *)a > *(const uint32_t *)b) - (*(const uint32_t *)a < *(const uint32_t *)b);
+}
+
+static bool read_tables(struct entry_list list, const struct map *entries, struct connection_record *connection,
+                        struct error *err)
+{
+    char *prefix = text_format(TABLES_PREFIX, connection->label);
+    ARRAY(uint32_t) numbers = {0};
+    for (size_t i = 0; i < list.count; i++) {
+        const char *rest = text_starts_with(list.items[i].key, prefix) ? list.items[i].key + strlen(prefix) : "";
+        if (*rest && !rest[strspn(rest, "0123456789")])
+            ARRAY_PUSH(numbers, (uint32_t)strtoul(rest, NULL, 10));
+    }
+    if (numbers.count)
+        qsort(numbers.items, numbers.count, sizeof *numbers.items, compare_numbers);
+    bool ok = true;
+    for (size_t i = 0; ok && i < numbers.count; i++) {
+        const char *text = find(entries, TABLE_KEY, connection->label, numbers.items[i]);
+        connection->next_number = numbers.items[i];
+        ok = text ? read_table(text, entries, add_blank_table(connection), err) : damaged("a table", err);
+    }
+    free(numbers.items);
+    free(prefix);
+    return ok;
 }
 
 bool record_load(const struct target_driver *driver, struct target *target, const char *only, struct record *record,
@@ -414,7 +445,7 @@ bool record_load(const struct target_driver *driver, struct target *target, cons
             continue;
         struct connection_record *connection = record_connection(record, list.items[i].key + strlen(CONNECTION_PREFIX));
         ok = read_connection(list.items[i].value, connection, err) &&
-             ((only && !text_equal(only, connection->label)) || read_tables(&entries, connection, err));
+             ((only && !text_equal(only, connection->label)) || read_tables(list, &entries, connection, err));
     }
     map_free(&entries);
     arena_free(&arena);

@@ -7,6 +7,8 @@
  *   table/<c>/<n>/position      where the table was last committed
  *   table/<c>/<n>/chunk/<i>     a finished chunk of that copy
  *   table/<c>/<n>/held/<i>      the name of a parcel of its held changes
+ *
+ * Tables are numbered in the order in which they came. Those that were forgotten leave gaps.
  */
 #pragma once
 
@@ -130,7 +132,8 @@ struct connection_record {
     bool removed;    /* from the task */
     struct lag lag;
     char *waiting_on, *failure;
-    ARRAY(struct table_record *) tables; /* by number */
+    ARRAY(struct table_record *) tables; /* in the order of their numbers */
+    uint32_t next_number;                /* not stored */
 };
 
 struct record {
@@ -150,6 +153,7 @@ struct connection_record *record_find_connection(const struct record *record, co
 /* Adds it if need be. */
 struct connection_record *record_connection(struct record *record, const char *label);
 struct table_record *record_add_table(struct connection_record *connection, const struct schema *schema);
+void table_record_free(struct table_record *table); /* once its connection no longer lists it */
 void record_free_tables(struct connection_record *connection);
 void copy_record_clear(struct copy_record *copy);
 
@@ -169,6 +173,8 @@ void record_put_chunk(struct record_changes *changes, const struct table_record 
 void record_put_parcel(struct record_changes *changes, const struct table_record *table, size_t index);
 /* Removes the chunks and parcels of the table's copy. */
 void record_drop_copy(struct record_changes *changes, const struct table_record *table);
+/* Removes all entries of the table. */
+void record_drop_table(struct record_changes *changes, const struct table_record *table);
 void record_changes_clear(struct record_changes *changes);
 
 static inline struct entry_list record_entries(const struct record_changes *changes)

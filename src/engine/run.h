@@ -53,6 +53,7 @@ struct table {
     char *misfit;     /* the last ERROR_USAGE that ended an attempt, since it was last copied; or NULL */
     bool block_told;  /* in this run's log */
     bool excluded;
+    bool forgotten;           /* see forgetting.h */
     bool expecting;           /* the stream owes word of a change that the catalog shows */
     json_t *unsettled_events; /* see ddl_settle_events; or NULL */
     bool up_to_date;          /* the last survey found it as the stream has it */
@@ -121,7 +122,7 @@ struct run {
     struct lender *lender; /* NULL unless other parts can read its chunks */
     char *snapshot;        /* that such a task reads all tables in */
 
-    table_list tables;    /* by number */
+    table_list tables;    /* as in the connection's record */
     size_t stored_tables; /* how many of them the stored record surely has */
     struct map by_name;
     bool has_namesakes;

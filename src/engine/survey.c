@@ -4,19 +4,25 @@
 #include "engine/copies.h"
 #include "engine/ddl.h"
 #include "engine/departures.h"
+#include "engine/forgetting.h"
 #include "engine/tables.h"
 
 struct survey {
     struct run *run;
     const char *position;
     schema_list found;
-    const struct schema **current; /* by table number */
+    const struct schema **current; /* by the table's place */
     ARRAY(const struct schema *) unknown;
     table_list awaited; /* tables of which the stream is to tell */
     bool follows_edit;  /* new tables are there by the user's choice, whatever the policy */
     bool has_newcomers; /* that wait for a position which is yet to be taken */
     bool postponed;     /* some new table waits for a later survey */
 };
+
+static const struct schema **current_of(const struct survey *survey, const struct table *table)
+{
+    return &survey->current[tables_place(survey->run, table->record->number)];
+}
 
 /* ---- Releasing ---- */
 
@@ -85,7 +91,7 @@ static void match_tables(struct survey *survey)
         struct table *table =
             run->reader ? map_get(&by_identity, MAP_KEY(now->table)) : table_find(run, now->space, now->name);
         if (table && !table_is_out(table->record))
-            survey->current[table->record->number] = now;
+            *current_of(survey, table) = now;
         else if (task_takes_key(run->task, now->key_count > 0))
             ARRAY_PUSH(survey->unknown, now);
     }
@@ -222,7 +228,7 @@ static bool survey_missing(struct survey *survey, struct table *table, struct er
 
 static bool survey_known(struct survey *survey, struct table *table, struct error *err)
 {
-    const struct schema *now = survey->current[table->record->number];
+    const struct schema *now = *current_of(survey, table);
     if (table_is_out(table->record)) {
         if (table->record->state == TABLE_REMOVED && table->record->reason && !table->excluded)
             release_later(survey->run, table, table->record->schema);
@@ -341,7 +347,7 @@ static bool ask_for_word(const struct survey *survey, struct error *err)
         struct table *table = survey->awaited.items[i];
         if (!is_streaming(table))
             continue;
-        reader_expect(run->reader, table->tag, table->followed, survey->current[table->record->number], position);
+        reader_expect(run->reader, table->tag, table->followed, *current_of(survey, table), position);
         table->expecting = true;
     }
     if (survey->has_newcomers)
@@ -372,6 +378,8 @@ bool survey_tables(struct run *run, const char *position, struct error *err)
     for (size_t i = 0; ok && i < known; i++)
         ok = survey_known(&survey, run->tables.items[i], err);
     ok = ok && admit_new_tables(&survey, err) && ask_for_word(&survey, err) && release_tables(&survey, err);
+    if (ok && !run->unsettled)
+        forget_gone_tables(run, &survey.found);
     run->begin_empty = false;
     free(survey.current);
     free(survey.unknown.items);

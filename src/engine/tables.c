@@ -24,10 +24,23 @@ static void renew_tag(struct run *run, struct table *table)
     table->tag = (uint64_t)++run->attempts << 32 | table->record->number;
 }
 
+size_t tables_place(const struct run *run, uint32_t number)
+{
+    size_t first = 0;
+    for (size_t end = run->tables.count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        if (run->tables.items[middle]->record->number < number)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    return first;
+}
+
 struct table *table_of_tag(const struct run *run, uint64_t tag)
 {
-    struct table *table = run->tables.items[(uint32_t)tag];
-    return table->tag == tag ? table : NULL;
+    size_t place = tables_place(run, (uint32_t)tag);
+    return place < run->tables.count && run->tables.items[place]->tag == tag ? run->tables.items[place] : NULL;
 }
 
 static void claim_name(struct run *run, struct table *table)
@@ -43,7 +56,7 @@ void tables_offer_name(struct run *run, const char *space, const char *name)
 {
     for (size_t i = 0; run->has_namesakes && i < run->tables.count; i++) {
         struct table *table = run->tables.items[i];
-        if (table_is_out(table->record) && text_equal(table->record->name, name) &&
+        if (table_is_out(table->record) && !table->forgotten && text_equal(table->record->name, name) &&
             text_equal(table->record->space, space))
             claim_name(run, table);
     }
@@ -62,13 +75,20 @@ static void enter_name(struct run *run, struct table *table)
         task_rules(run->task, run->feed->connection, record->rule_space, record->rule_name, &table->rules_arena);
 }
 
-void table_take_name(struct run *run, struct table *table, bool for_rules)
+static void leave_name(struct run *run, struct table *table)
 {
-    struct table_record *record = table->record;
+    const struct table_record *record = table->record;
     if (table_find(run, record->space, record->name) == table) {
         map_put_pair(&run->by_name, record->space, record->name, NULL);
         tables_offer_name(run, record->space, record->name);
     }
+    metrics_retire(table->metrics);
+}
+
+void table_take_name(struct run *run, struct table *table, bool for_rules)
+{
+    struct table_record *record = table->record;
+    leave_name(run, table);
     text_replace(&record->space, record->schema->space);
     text_replace(&record->name, record->schema->name);
     if (for_rules && !record->first_name) {
@@ -266,6 +286,41 @@ void table_let_go(struct run *run, struct table *table)
     table_set_phase(run, table, PHASE_IDLE);
 }
 
+static void free_table(struct table *table)
+{
+    arena_free(&table->rules_arena);
+    json_decref(table->repairs);
+    free(table->watch_from);
+    free(table->misfit);
+    free(table->name);
+    free(table);
+}
+
+void tables_remove_forgotten(struct run *run)
+{
+    for (size_t i = 0; i < run->tables.count; i++)
+        if (run->tables.items[i]->forgotten)
+            leave_name(run, run->tables.items[i]);
+    size_t stored = run->stored_tables;
+    size_t kept = 0;
+    for (size_t i = 0; i < run->tables.count; i++) {
+        struct table *table = run->tables.items[i];
+        if (!table->forgotten) {
+            run->connection->tables.items[kept] = table->record;
+            run->tables.items[kept++] = table;
+            continue;
+        }
+        table_let_go(run, table);
+        run->in_phase[PHASE_IDLE]--;
+        run->stored_tables -= i < stored;
+        metrics_forget_state(run->engine->metrics, table->record);
+        record_drop_table(&run->changes, table->record);
+        table_record_free(table->record);
+        free_table(table);
+    }
+    run->connection->tables.count = run->tables.count = kept;
+}
+
 void tables_free(struct run *run)
 {
     cascades_clear(run);
@@ -279,12 +334,8 @@ void tables_free(struct run *run)
         table_let_go(run, table);
         if (table->member && table->record->state == TABLE_STREAMING)
             member_set_current(table->member, NULL, table->member->published != NULL);
-        arena_free(&table->rules_arena);
-        json_decref(table->repairs);
-        free(table->watch_from);
-        free(table->misfit);
-        free(table->name);
-        free(table);
+        metrics_release(table->metrics);
+        free_table(table);
     }
     free(run->tables.items);
     map_free(&run->by_name);

@@ -9,12 +9,16 @@ void tables_load(struct run *run);
 void tables_free(struct run *run);
 /*
  * Commits the tables that the stored record lacks, if one of them is about to be published. A target may let only that
- * one's part of a commit count, which must not leave a gap in their numbers.
+ * one's part of a commit count, and the record then still has the tables that came before it.
  */
 bool tables_store_new(struct run *run, struct error *err);
 /* By the name in its record. */
 struct table *table_find(const struct run *run, const char *space, const char *name);
 struct table *table_add(struct run *run, const struct schema *schema);
+/* Where the table with this number is in the run's list, or else the next one. */
+size_t tables_place(const struct run *run, uint32_t number);
+/* Frees those that are marked `forgotten`, which are out and idle. The next commit takes them out of the record. */
+void tables_remove_forgotten(struct run *run);
 /* NULL if the attempt that had this tag has ended. */
 struct table *table_of_tag(const struct run *run, uint64_t tag);
 /* Gives the record its schema's name; with `for_rules`, rules know it by that too. */

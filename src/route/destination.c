@@ -40,20 +40,40 @@ static void free_member(struct member *member)
     free(member);
 }
 
-void destinations_free(struct destinations *set)
+static void free_destination(struct destination *destination)
 {
+    for (size_t i = 0; i < destination->members.count; i++)
+        free_member(destination->members.items[i]);
+    schema_release(destination->schema);
+    json_decref(destination->positions);
+    text_list_clear(&destination->inherited_chunks);
+    free(destination->members.items);
+    free(destination->space);
+    free(destination->name);
+    free(destination);
+}
+
+void destinations_remove_vacant(struct destinations *set)
+{
+    size_t kept = 0;
     for (size_t i = 0; i < set->all.count; i++) {
         struct destination *destination = set->all.items[i];
-        for (size_t k = 0; k < destination->members.count; k++)
-            free_member(destination->members.items[k]);
-        schema_release(destination->schema);
-        json_decref(destination->positions);
-        text_list_clear(&destination->inherited_chunks);
-        free(destination->members.items);
-        free(destination->space);
-        free(destination->name);
-        free(destination);
+        bool has_name = destinations_find(set, destination->space, destination->name) == destination;
+        if (destination->members.count || destination->users || (has_name && destination->commits)) {
+            set->all.items[kept++] = destination;
+            continue;
+        }
+        if (has_name)
+            map_put_pair(&set->by_name, destination->space, destination->name, NULL);
+        free_destination(destination);
     }
+    set->all.count = kept;
+}
+
+void destinations_free(struct destinations *set)
+{
+    for (size_t i = 0; i < set->all.count; i++)
+        free_destination(set->all.items[i]);
     free(set->all.items);
     map_free(&set->by_name);
     *set = (struct destinations){set->driver, set->target, set->share, set->shares};

@@ -68,6 +68,8 @@ struct destinations {
 };
 
 void destinations_free(struct destinations *set);
+/* Frees those that have no members, no users and no table in the target. */
+void destinations_remove_vacant(struct destinations *set);
 struct destination *destinations_find(const struct destinations *set, const char *space, const char *name);
 /* Takes over the name, which no destination with members has. */
 void destinations_rename(struct destinations *set, struct destination *destination, const char *space,

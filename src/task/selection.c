@@ -79,6 +79,20 @@ static const struct plain_name *first_missing(const struct pattern_set *patterns
     return NULL;
 }
 
+static bool has_plain_name(const struct pattern_set *patterns, const char *whole, const char *name)
+{
+    return map_get(&patterns->qualified, bytes_of_text(whole)) || map_get(&patterns->bare, bytes_of_text(name));
+}
+
+bool task_names_table(const struct task *task, const char *space, const char *name)
+{
+    char *whole = text_format("%s.%s", space, name);
+    bool names = has_plain_name(&task->details->include, whole, name) ||
+                 has_plain_name(&task->details->rules.patterns, whole, name);
+    free(whole);
+    return names;
+}
+
 bool task_check_names(const struct task *task, const schema_list *tables, struct error *err)
 {
     if (task->details->carrier_space) /* any message may name another table */

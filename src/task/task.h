@@ -99,6 +99,8 @@ struct rules task_rules(const struct task *task, const struct connection *connec
  * has. They are those of all connections.
  */
 bool task_check_names(const struct task *task, const schema_list *tables, struct error *err);
+/* Whether one of those plain names is this table's. */
+bool task_names_table(const struct task *task, const char *space, const char *name);
 /*
  * Looks for a pattern of source.exclude or of a rule that matches nothing, but would match one of `tables` if it were
  * not for a slip such as its case. The first `listed` of them were just listed through the task's selector, and the

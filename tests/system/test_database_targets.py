@@ -9,6 +9,7 @@ import target_scenarios as scenarios
 from harness.calve import Task
 from harness.replica import CLIENT
 from harness.wait import eventually, wait_until
+from levelling_support import assert_forgets_dropped_tables
 from replica_support import copies, into, into_each, mongodb_sets, rejects, replica, space, task  # noqa: F401
 
 
@@ -132,3 +133,10 @@ def test_an_insert_that_finds_a_row_and_an_update_that_finds_none(
     task.once()
     replica.assert_holds("t", "id v", *rows)
     assert sorted(row["reason"].split("target.")[-1].split()[0] for row in rejects(task, replica)) == reasons
+
+
+@pytest.mark.slow
+@into("postgres", "mysql", "mongodb")
+def test_the_record_forgets_dropped_tables(source, task, replica):
+    assert_forgets_dropped_tables(source, task)
+    replica.assert_equal(source)

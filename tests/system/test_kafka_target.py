@@ -18,6 +18,7 @@ from harness.readers import PYICEBERG
 from harness.server import PASSWORD, free_port
 from harness.wait import eventually
 from kafka_target_support import parsed, replica, task  # noqa: F401
+from levelling_support import assert_forgets_dropped_tables
 from target_scenarios import LARGE
 from test_postgres_types import create_every_type
 
@@ -503,3 +504,9 @@ def test_a_login_over_tls_with_just_the_documented_rights(source, calve, replica
 )
 def test_a_wrong_url_is_explained(calve, tail, words):
     assert words in calve.run("show", f"kafka://127.0.0.1:{free_port()}{tail}", expect=2).stderr
+
+
+@slow
+def test_the_record_forgets_dropped_tables(source, task, replica):
+    assert_forgets_dropped_tables(source, task)
+    replica.assert_equal(source)

@@ -15,6 +15,7 @@ from harness.maxcompute.service import ACCESS_ID, REGION
 from harness.server import PASSWORD
 from harness.values import Rows, decoder, from_epoch
 from harness.wait import eventually
+from levelling_support import assert_forgets_dropped_tables
 from maxcompute_support import project, service, task  # noqa: F401
 from parts_support import create_tables, run_parts
 from polling_support import polling
@@ -417,3 +418,9 @@ def test_a_tunnel_on_another_host_needs_the_users_word(source, task, project, se
 )
 def test_a_wrong_url_names_the_fix(calve, service, url, code, words):
     assert words in calve.run("show", url.format(id=ACCESS_ID, host=service.host), expect=code).stderr
+
+
+@pytest.mark.slow
+def test_the_record_forgets_dropped_tables(source, task, project):
+    assert_forgets_dropped_tables(source, task)
+    project.assert_equal(source)

@@ -68,6 +68,7 @@ static const struct schema *schema_to_publish(const struct target_table *table)
 struct annotations {
     struct property properties[4], summary[3];
     const struct schema *schema;
+    struct table_name left; /* by a drop or a rename; it lives as long as the table's handle */
     char *description;
     char rows[24];
 };
@@ -108,8 +109,10 @@ static void describe_layout(const struct target_table *table, struct annotations
     change->opaque = layout->opaque;
     change->opaque_count = layout->opaque_count;
     struct table_name name = iceberg_table_name(table->iceberg);
-    if (!text_equal(name.space, layout->given->space) || !text_equal(name.name, layout->given->name))
+    if (!text_equal(name.space, layout->given->space) || !text_equal(name.name, layout->given->name)) {
         change->rename = (struct table_name){layout->given->space, layout->given->name};
+        notes->left = name;
+    }
     change->keeps_location = catalog_places_tables(table->lake);
 }
 
@@ -123,6 +126,7 @@ static bool seal_table(void *self, size_t index, struct error *err)
     struct iceberg_change *change = &commit->changes[index];
     if (publish->drops) {
         *change = (struct iceberg_change){.table = table->iceberg, .drops = true, .properties = notes->properties};
+        notes->left = iceberg_table_name(table->iceberg);
         return true;
     }
 
@@ -337,6 +341,9 @@ static bool commit_with_record(struct target *lake, const struct publish *tables
     struct uuid id = random_uuid();
     commit.intent = !ok || iceberg_commit_is_atomic(lake->catalog, commit.changes, count + 1) ? NULL : id.text;
     ok = ok && (commit.intent ? commit_by_intent(&commit, entries, err) : commit_record(&commit, count, entries, err));
+    for (size_t i = 0; ok && i < count; i++)
+        if (commit.annotations[i].left.name)
+            shelf_vacate(&lake->shelf, commit.annotations[i].left);
     for (size_t i = 0; ok && i < count; i++)
         follow_commit(&tables[i], &commit.changes[i], &commit.annotations[i]);
     for (size_t i = 0; i < count; i++) {

@@ -41,6 +41,12 @@ void shelf_bypass(struct shelf *shelf, struct table_name name)
     map_put_pair(&shelf->in_use, name.space, name.name, shelf);
 }
 
+void shelf_vacate(struct shelf *shelf, struct table_name name)
+{
+    map_put_pair(&shelf->in_use, name.space, name.name, NULL);
+    map_put_pair(&shelf->slots, name.space, name.name, NULL);
+}
+
 struct stocking {
     struct target *lake;
     struct slot **slots;

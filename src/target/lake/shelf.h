@@ -28,5 +28,7 @@ bool shelf_peek(struct target *lake, struct table_name name, struct iceberg_tabl
 bool shelf_take(struct target *lake, struct table_name name, struct iceberg_table **table, struct error *err);
 /* For a name that a table is about to take. */
 void shelf_bypass(struct shelf *shelf, struct table_name name);
+/* For a name that a table has left, by a drop or a rename. */
+void shelf_vacate(struct shelf *shelf, struct table_name name);
 void shelf_clear(struct shelf *shelf);
 void shelf_free(struct shelf *shelf);

@@ -14,6 +14,7 @@
 #define LONGEST_PATTERN 4096
 #define LONGEST_PROBLEM 160
 #define MOST_WILDCARDS 10000
+#define DFA_STATES 200000
 
 /* A regex or, without one, a glob. */
 struct wildcard {
@@ -157,6 +158,16 @@ static bool regex_matches(const struct wildcard *wildcard, const char *text)
 {
     pcre2_match_data *data = pcre2_match_data_create(1, NULL);
     int result = pcre2_match(wildcard->regex, (PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, 0, 0, data, NULL);
+    /* Where backtracking gives up, this way needs none. A table that its pattern missed could go out unmasked. */
+    if (result < PCRE2_ERROR_NOMATCH) {
+        int *states = memory_zeroed(DFA_STATES, sizeof *states);
+        result = pcre2_dfa_match(wildcard->regex, (PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, 0, 0, data, NULL, states,
+                                 DFA_STATES);
+        free(states);
+        /* It gives the longest match, and may overlook that this must reach the end. */
+        if (result >= 0 && text[pcre2_get_ovector_pointer(data)[1]])
+            result = PCRE2_ERROR_NOMATCH;
+    }
     pcre2_match_data_free(data);
     if (result < PCRE2_ERROR_NOMATCH) {
         PCRE2_UCHAR problem[LONGEST_PROBLEM];

@@ -49,6 +49,9 @@ static void test_matching(void **state)
         {"/(?!audit\\.).*/", "audit", "log", false},
         {"/(?i)s\\.CAF./", "s", "café", true},
         {"/s\\..*/", "s", "\xff", false},
+        /* Backtracking gives up in the first branch. */
+        {"/s\\.((\\w+_?)+\\d|\\w+_pii)/", "s", "customers_with_their_addresses_and_phones_pii", true},
+        {"/s\\.((\\w+_?)+\\d|\\w+_pii)/", "s", "customers_with_their_addresses_and_phones_pii_old", false},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct pattern_set set = {0};

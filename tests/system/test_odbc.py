@@ -1,10 +1,12 @@
 """The odbc: source, through unixODBC and the drivers for SQLite and PostgreSQL."""
 
+import re
 import sqlite3
 import threading
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -13,6 +15,7 @@ from harness.checkout import Missing
 from harness.compare import assert_equal, assert_same_rows
 from harness.readers import PYICEBERG
 from harness.server import PASSWORD
+from harness.sqlserver import sqlserver_database
 from harness.values import Rows
 from harness.wait import eventually
 from polling_support import NO_COMPARISONS, assert_survives_kills, polling
@@ -210,6 +213,33 @@ def test_a_comparison_finds_rows_by_keys_of_any_type_in_postgresql(source, postg
     assert {kind: len(ids) for kind, ids in found.items()} == dict.fromkeys(keys, 1)
     assert all(found[kind] == [keys[kind]] for kind in ("text", "time", "numeric"))
     assert {table["copies"] for table in postgresql_task.tables().values()} == {1}
+
+
+@slow
+def test_a_policy_of_postgresql_blocks_its_table_instead_of_hiding_rows(source, postgresql_task, lake):
+    reader = f"reader_{source.name}"
+    source.execute(f"""
+        create table t (id int primary key, at timestamp); insert into t values (1, '2020-01-01'), (2, '2020-01-01');
+        create role {reader} login password '{PASSWORD}'; grant select on t to {reader};
+        create policy few on t using (id = 1)
+    """)
+    postgresql_task.source = re.sub("(?i)(uid|username)=[^;]*", f"UID={reader}", postgresql_task.source)
+    postgresql_task.once()
+    source.execute("alter table t enable row level security")
+    assert "row-level security" in postgresql_task.run("check", expect=1).stdout
+    assert "row-level security" in postgresql_task.once(expect=1).stderr
+    assert len(PYICEBERG.read(lake, ("public", "t")).rows) == 2
+
+
+@slow
+def test_sql_server_is_left_to_the_source_that_checks_its_policies(calve, lake):
+    with sqlserver_database() as database:
+        place = urlsplit(database.url)
+        url = f"odbc:Driver=FreeTDS;Server={place.hostname};Port={place.port};TDS_Version=7.4;Database={database.name}"
+        task = Task(calve, f"{url};UID={database.user}", lake.path).set(f"source.password={PASSWORD}")
+        for read in ("source.poll.column=id", "source.read=full"):
+            refusal = task.once("--set", read, expect=1).stderr
+            assert "hide rows" in refusal and "sqlserver://" in refusal
 
 
 @slow

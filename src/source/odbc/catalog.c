@@ -42,8 +42,32 @@ static bool is_postgresql(const struct odbc *odbc)
     return text_starts_with(odbc->product, "PostgreSQL");
 }
 
+/* They have no setting under which a query fails instead. Their own sources look for each kind of policy. */
+static bool refuse_policies(const struct odbc *odbc, const char *scheme, struct error *err)
+{
+    return error_set(err, ERROR_FAILED,
+                     "policies of %s can hide rows or mask values without a sign, and an odbc: source cannot see them. "
+                     "Give a %s:// URL, with source.method: poll or source.read: full",
+                     odbc->product, scheme);
+}
+
+/* Policies and masks came with SQL Server 2016, which is version 13. Editions from 5 on are Azure's, of any version. */
+static bool admit_sql_server(struct odbc *odbc, struct error *err)
+{
+    return odbc_run(odbc,
+                    "SELECT CAST(SERVERPROPERTY('ProductVersion') AS nvarchar(128)),"
+                    " CAST(SERVERPROPERTY('EngineEdition') AS int)",
+                    err) &&
+           ((odbc_number_at(&odbc->result, 0, 0) < 13 && odbc_number_at(&odbc->result, 0, 1) < 5) ||
+            refuse_policies(odbc, "sqlserver", err));
+}
+
 bool odbc_catalog_prepare(struct odbc *odbc, struct error *err)
 {
+    if (text_starts_with(odbc->product, "Microsoft SQL Server"))
+        return admit_sql_server(odbc, err);
+    if (text_equal(odbc->product, "Oracle"))
+        return refuse_policies(odbc, "oracle", err);
     return !is_postgresql(odbc) ||
            odbc_run(odbc, "SET TimeZone = 'UTC'; SET extra_float_digits = 3; SET row_security = off", err);
 }

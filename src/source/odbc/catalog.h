@@ -8,7 +8,7 @@
 #define ODBC_STATE_PARENT "parent" /* other tables inherit from it */
 
 bool odbc_catalog_is_sqlite(const struct odbc *odbc);
-/* Gives a new session the settings under which its values are exact. */
+/* Gives a new session the settings under which its values are exact and no row is hidden, or refuses the server. */
 bool odbc_catalog_prepare(struct odbc *odbc, struct error *err);
 /*
  * Appends the selected tables. One without a schema is in its catalog, or else in "main". Its identity follows from its

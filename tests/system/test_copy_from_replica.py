@@ -7,7 +7,7 @@ import pytest
 
 from harness.api import ServedTask
 from harness.bank import Bank
-from harness.calve import KILLED
+from harness.calve import KILLED, Task
 from harness.compare import assert_all_equal
 from harness.lake import Lake
 from harness.mysql_server import USER, MySqlServer
@@ -198,6 +198,51 @@ def test_a_replica_that_filters_the_tables_is_refused(source, replica, task):
     assert "may leave changes out" in task.once(expect=1).stderr
     ignore("mysql.rds%")
     task.once()
+
+
+@pytest.mark.slow
+@pytest.mark.mysql("gtid", "mariadb", usual=["mariadb", "mysql8.4-gtid"])
+@pytest.mark.own_server
+@pytest.mark.parametrize(
+    ("name", "value", "statement"),
+    [
+        ("ignore_db", "other", "use other; truncate {0}.t"),
+        ("ignore_db", "mysql", "use mysql; truncate {0}.t"),
+        ("wild_ignore_table", "other.%", "rename table {0}.t to other.old, {0}.fresh to {0}.t"),
+        ("ignore_table", "other.old", "rename table {0}.t to other.old, {0}.fresh to {0}.t"),
+    ],
+)
+def test_a_filter_for_another_database_drops_changes_of_the_tables_too(
+    source, replica, task, lake, name, value, statement
+):
+    source.execute(f"{TABLE}; create table fresh like t; create database other")
+    replica.wait_for(source.server.gtids())
+    replicate(replica, goes_on=False)
+    listed = value if name == "ignore_db" or name == "ignore_table" else f"'{value}'"
+    replica.run(
+        f"set global replicate_{name} = '{value}'"
+        if replica.is_mariadb
+        else f"change replication filter replicate_{name} = ({listed})"
+    )
+    replicate(replica, goes_on=True)
+    source.server.run(statement.format(source.name))
+    replica.wait_for(source.server.gtids())
+    assert f"{name} = {value}" in task.once(expect=1).stderr.lower()
+    assert not lake.tables()
+
+    # As the source, it has a log that agrees with its tables: both lack the statement.
+    Task(task.calve, replica.url(source.name), lake.path).once()
+    assert len(PYICEBERG.read(lake, (source.schema, "t")).rows) == 2
+    assert source.value("select count(*) from t") == 0
+
+
+@pytest.mark.slow
+@with_gtids
+@pytest.mark.own_server
+def test_a_replica_that_skips_errors_is_refused(source, replica, task):
+    source.execute(TABLE)
+    replica.restart({"slave_skip_errors": "all"})
+    assert "_skip_errors = ALL" in task.once(expect=1).stderr
 
 
 @pytest.mark.slow

@@ -117,7 +117,24 @@ def test_without_a_log_a_task_can_only_copy(table, task, mirror):
 def test_a_database_that_the_log_leaves_out_is_refused(server, source, table, task, setting):
     server.restart({setting: source.name if "ignore" in setting else "another"})
     assert setting in str(failures(task)).lower().replace("-", "_")
-    task.once(expect=1)
+    task.set("source.on_log_filter=accept").once(expect=1)
+
+
+@pytest.mark.slow
+@pytest.mark.own_server
+@pytest.mark.parametrize("setting", ["binlog_ignore_db", "binlog_do_db"])
+def test_a_filter_that_spares_the_database_still_hides_statements(server, source, table, task, mirror, setting):
+    server.restart({setting: "mysql" if "ignore" in setting else source.name})
+    before = server.log_end()
+    server.run(f"use mysql; truncate {source.name}.t")
+    assert server.log_end() == before
+    assert "source.on_log_filter" in assert_check_names(task, setting)
+    assert "TRUNCATE" in task.once(expect=1).stderr
+    server.run("insert into t values (1)", source.name)
+    task.set("source.on_log_filter=accept").once()
+    server.run("insert into t values (2)", source.name)
+    task.once()
+    task.run("verify")
 
 
 @pytest.mark.slow

@@ -70,6 +70,15 @@ static void check_filters(struct checking *self, const struct my_result *status)
                    arena_format(&self->report->arena, "%s is %s, which keeps %s out of the binary log", name,
                                 *only ? only : ignored, database ? database : "some databases"),
                    "remove it from my.cnf and restart the server, or name a logged database in the URL");
+    else if ((*only || *ignored) &&
+             text_equal(options_text(self->source->config->options, "source.on_log_filter"), "stop"))
+        report_add(self->report, FINDING_FAILED, name,
+                   arena_format(&self->report->arena,
+                                "%s is %s, so a TRUNCATE or ALTER of a synced table is not logged if its session's "
+                                "default database is %s",
+                                name, *only ? only : ignored, *only ? "another, or none" : "one of those"),
+                   "remove it from my.cnf and restart the server; or, if no session does that, set "
+                   "source.on_log_filter to accept");
 }
 
 /* A request to register as a replica that is cut short. Only who has the privilege hears that it is malformed. */

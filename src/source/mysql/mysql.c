@@ -34,6 +34,11 @@ static const struct option mysql_options[] = {
      "What to do when the URL leads to another server whose GTIDs do not show that it took over: stop, or treat the "
      "log as lost.",
      "stop|resync"},
+    {"source.on_log_filter", OPTION_CHOICE, "stop",
+     "What to do when the server has binlog_do_db or binlog_ignore_db, which also hide statements on synced tables "
+     "that "
+     "are run from a database that is not logged.",
+     "stop|accept"},
     REPLICA_OPTIONS,
     QUERIES_OPTION,
     {0},

@@ -3,32 +3,36 @@
 #include <strings.h>
 
 #include "base/random.h"
+#include "base/words.h"
 #include "db/mysql/errors.h"
 
 /* ---- Filters ---- */
 
-/* Columns of SHOW REPLICA STATUS. The first three name tables that are ignored. */
-static const char *const filters[] = {"Replicate_Ignore_DB",         "Replicate_Ignore_Table",
-                                      "Replicate_Wild_Ignore_Table", "Replicate_Do_DB",
-                                      "Replicate_Do_Table",          "Replicate_Wild_Do_Table",
-                                      "Replicate_Rewrite_DB",        "Replicate_Ignore_Server_Ids",
-                                      "Replicate_Ignore_Domain_Ids", "Replicate_Do_Domain_Ids"};
+/* Columns of SHOW REPLICA STATUS. The first ones name tables that are ignored. */
+static const char *const filters[] = {
+    "Replicate_Ignore_Table",      "Replicate_Wild_Ignore_Table", "Replicate_Ignore_DB",  "Replicate_Do_DB",
+    "Replicate_Do_Table",          "Replicate_Wild_Do_Table",     "Replicate_Rewrite_DB", "Replicate_Ignore_Server_Ids",
+    "Replicate_Ignore_Domain_Ids", "Replicate_Do_Domain_Ids"};
 enum {
-    WILD_IGNORE = 2
+    TABLE_FILTERS = 2
 };
 
-/* Hosted replicas ignore some tables of the server's own databases, which does no harm. */
-static bool may_ignore(const char *list, bool is_wild, const schema_list *tables)
+/*
+ * No filter stays within what it names. One by database drops every statement of a session that has that as its
+ * default, and one by table a whole RENAME or cascade that involves it. But hosted replicas ignore some of the
+ * server's own tables, which no statement has together with the user's.
+ */
+static bool has_only_system_tables(const char *list, const schema_list *tables)
 {
-    for (const char *item = list; *item; item += strcspn(item, ","), item += *item == ',') {
-        size_t size = strcspn(item, ".,");
-        size_t plain = is_wild ? MIN(strcspn(item, "%_\\"), size) : size;
-        for (size_t i = 0; i < tables->count; i++)
-            if (strncasecmp(tables->items[i]->space, item, plain) == 0 &&
-                (plain < size || strchr(".,", tables->items[i]->space[size])))
-                return true;
-    }
-    return false;
+    static const char spaces[] =
+        "mysql|sys|performance_schema|performance\\_schema|information_schema|information\\_schema";
+    for (const char *item = list; *item; item += strcspn(item, ","), item += *item == ',')
+        if (!words_find(spaces, bytes_of(item, strcspn(item, ".,"))).size)
+            return false;
+    for (size_t i = 0; i < tables->count; i++)
+        if (words_find(spaces, bytes_of_text(tables->items[i]->space)).size)
+            return false;
+    return true;
 }
 
 static bool refuse_filter(const char *name, const char *value, struct error *err)
@@ -53,13 +57,18 @@ static bool show_mariadb_status(struct source *replica, struct error *err)
 static bool check_filters(struct source *replica, const schema_list *tables, struct error *err)
 {
     struct my *my = &replica->my;
+    const char *skips = !my->mariadb && my->version >= 80026 ? "replica_skip_errors" : "slave_skip_errors";
+    if (!my_run(my, err, "SELECT @@global.%s", skips))
+        return false;
+    if (!text_equal(my_text(&my->result, 0, 0), "OFF"))
+        return refuse_filter(skips, my_text(&my->result, 0, 0), err);
     if (my->mariadb ? !show_mariadb_status(replica, err)
                     : !my_run(my, err, "SHOW %s STATUS", my->version >= 80022 ? "REPLICA" : "SLAVE"))
         return false;
     for (size_t row = 0; row < my->result.rows; row++) {
         for (size_t kind = 0; kind < COUNT_OF(filters); kind++) {
             const char *value = my_text(&my->result, row, my_column_named(&my->result, filters[kind]));
-            if (*value && (kind > WILD_IGNORE || may_ignore(value, kind == WILD_IGNORE, tables)))
+            if (*value && (kind >= TABLE_FILTERS || !has_only_system_tables(value, tables)))
                 return refuse_filter(filters[kind], value, err);
         }
     }

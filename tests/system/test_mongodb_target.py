@@ -2,7 +2,12 @@
 
 # ruff: noqa: F811
 import json
+import random
 import re
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from decimal import Decimal
 
 import pytest
@@ -333,6 +338,98 @@ def test_a_renamed_column_takes_the_place_of_another_field(source, task, replica
     source.execute("alter table t rename n to m")
     task.once()
     assert replica.documents("t") == [{"_id": 1, "id": 1, "m": 1, "note": "stays"}]
+
+
+@contextmanager
+def another_writer(collection, rows):
+    """Counts in the field `hits`, and inserts documents. Gives the ids of both."""
+    hits, added, done = Counter(), [], threading.Event()
+
+    def write():
+        while not done.is_set():
+            key = random.randint(1, rows)
+            assert collection.update_one({"id": key}, {"$inc": {"hits": 1}}).matched_count == 1
+            hits[key] += 1
+            added.append(collection.insert_one({"theirs": True}).inserted_id)
+            done.wait(0.005)
+
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(write)
+        try:
+            yield hits, added
+        finally:
+            done.set()
+        writing.result()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target_kind", ["mongodb", "mongodb5.0"])
+def test_what_others_write_outlasts_a_rename_or_a_drop(source, task, replica):
+    """Done twice, the swap would be undone."""
+    source.execute("""
+        create table t (id int primary key, a int, "$b" int, gone int, at timestamp);
+        insert into t select n, n, -n, n, '2024-01-01 00:00:00.000001' from generate_series(1, 6000) n
+    """)
+    task.once()
+    collection = replica.database["t"]
+    collection.create_index("id", name="kept")
+    collection.create_index("gone", name="dropped")
+    collection.create_index("at", name="plain")
+    collection.create_index("a", name="sole", unique=True, sparse=True)
+    source.execute("alter table t drop gone; alter table t rename a to c; alter table t rename at to moment")
+    with another_writer(collection, 6000) as (hits, added):
+        task.once()
+        assert len(added) <= collection.count_documents({"theirs": True})
+        source.execute(
+            "alter table t rename c to x; alter table t rename moment to c; alter table t rename x to moment"
+        )
+        for fault in ("target.page_reformed:2", "target.page_reformed", "target.half_settled"):
+            task.once(fault=fault, expect=KILLED)
+        task.once()
+    assert {found["id"]: found["hits"] for found in collection.find({"hits": {"$exists": True}})} == hits
+    assert {found["_id"] for found in collection.find({"theirs": True})} == set(added)
+    indexes = {name: (index["key"][0][0], "unique" in index) for name, index in collection.index_information().items()}
+    assert indexes == {"_id_": ("_id", False), "kept": ("id", False), "plain": ("c", False), "sole": ("moment", True)}
+    collection.delete_many({"theirs": True})
+    collection.update_many({}, {"$unset": {"hits": 1}})
+    replica.assert_equal(source)
+    assert collection.count_documents({"gone": {"$exists": True}}) == 0
+    assert copies(task) == {1}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("meanwhile", ["runs", "is down"])
+def test_a_collection_that_needs_other_ids_is_not_replaced_while_others_write(source, task, replica, meanwhile):
+    source.execute("create table t (a int, b int, primary key (a, b)); insert into t values (1, 2)")
+    task.once()
+    source.execute("alter table t rename a to c")
+    if meanwhile == "runs":
+        sync = task.start("--once", fault="target.rebuilt:1:stop")
+        sync.wait_until_frozen()
+    else:
+        task.once(fault="target.half_settled", expect=KILLED)
+    replica.database["t"].update_one({}, {"$set": {"note": "mine"}})
+    if meanwhile == "runs":
+        sync.thaw()
+        assert "another program wrote to it" in sync.wait(expect=1).stderr
+        assert replica.work_tables() == []
+    task.once()
+    assert replica.documents("t") == [{"_id": {"c": 1, "b": 2}, "c": 1, "b": 2, "note": "mine"}]
+    assert replica.work_tables() == []
+
+
+@pytest.mark.slow
+def test_a_write_in_the_instant_before_a_collection_is_replaced_is_told(source, task, replica):
+    source.execute("create table t (a int, b int, primary key (a, b)); insert into t values (1, 2)")
+    task.once()
+    source.execute("alter table t rename a to c")
+    sync = task.start("--once", fault="target.half_settled:1:stop")
+    sync.wait_until_frozen()
+    replica.database["t"].insert_one({"_id": "late"})
+    sync.thaw()
+    assert "that write is lost" in sync.wait(expect=1).stderr
+    task.once()
+    replica.assert_equal(source)
 
 
 @pytest.mark.slow

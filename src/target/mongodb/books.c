@@ -194,15 +194,21 @@ static bool take_table(void *self, struct bytes table, struct error *err)
     return true;
 }
 
-bool books_find_tables(struct target *target, const char *space, const char *name, struct arena *arena,
-                       listed_list *found, struct error *err)
+bool books_find_tables_on(const struct target *target, struct mongo *mongo, const char *space, const char *name,
+                          struct arena *arena, listed_list *found, struct error *err)
 {
     bson_t *filter = space ? table_filter(space, name) : NULL;
     bson_t *query = query_create(TABLES_BOOK, mongo_bytes(filter));
     BCON_APPEND(query, "sort", "{", "_id", BCON_INT32(1), "}");
     bson_destroy(filter);
-    return query_run(&target->side, target->own_space, query,
+    return query_run(mongo, target->own_space, query,
                      (struct document_sink){take_table, &(struct finding_tables){arena, found}}, err);
+}
+
+bool books_find_tables(struct target *target, const char *space, const char *name, struct arena *arena,
+                       listed_list *found, struct error *err)
+{
+    return books_find_tables_on(target, &target->side, space, name, arena, found, err);
 }
 
 /* ---- Loading and claiming ---- */

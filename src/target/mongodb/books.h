@@ -10,6 +10,9 @@ bool mongodb_claim(struct target *target, struct entry_list entries, struct erro
 /* With no `space`, all of them. The caller frees `items`. */
 bool books_find_tables(struct target *target, const char *space, const char *name, struct arena *arena,
                        listed_list *found, struct error *err);
+/* The same on any connection, for any thread. */
+bool books_find_tables_on(const struct target *target, struct mongo *mongo, const char *space, const char *name,
+                          struct arena *arena, listed_list *found, struct error *err);
 
 /* ---- In a transaction on `mongo` ---- */
 

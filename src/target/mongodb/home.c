@@ -6,6 +6,7 @@
 #define KEY_INDEX TARGET_WORK_PREFIX "key"
 #define SHARD_INDEX TARGET_WORK_PREFIX "shard"
 #define KEY_INDEX_FIELDS 4
+#define NO_INDEX 27
 #define INDEX_EXISTS 85
 
 void home_free(struct home *home)
@@ -38,14 +39,19 @@ struct request home_request(const struct home *home, enum request_kind kind)
     return request;
 }
 
-json_t *uuid_to_json(const uint8_t *uuid)
+json_t *bytes_to_json(struct bytes bytes)
 {
     struct buffer text = {0};
     buffer_puts(&text, "0x");
-    extended_json_hex(&text, bytes_of(uuid, UUID_BYTES));
+    extended_json_hex(&text, bytes);
     json_t *json = json_string(buffer_text(&text));
     buffer_free(&text);
     return json;
+}
+
+json_t *uuid_to_json(const uint8_t *uuid)
+{
+    return bytes_to_json(bytes_of(uuid, UUID_BYTES));
 }
 
 bool uuid_from_json(const json_t *json, uint8_t *uuid)
@@ -150,6 +156,44 @@ static bool rename_key(struct bytes key, const struct schema *from, const struct
     return is_whole;
 }
 
+static bool keeps_key(struct bytes key, const struct schema *from, const struct schema *to)
+{
+    struct buffer renamed = {0};
+    bool keeps = rename_key(key, from, to, &renamed) && bytes_equal(key, buffer_bytes(&renamed));
+    buffer_free(&renamed);
+    return keeps;
+}
+
+bool home_keeps_shard_key(const struct home *home, const struct schema *form)
+{
+    return !home->shard_key.size || keeps_key(buffer_bytes(&home->shard_key), home->form, form);
+}
+
+void home_list_outdated_indexes(const struct home *home, const struct schema *form, struct buffer *indexes)
+{
+    struct cursor all = cursor_over(buffer_bytes(&home->indexes));
+    for (struct bytes index; (index = bson_next_document(&all)).size;)
+        if (!keeps_key(element_document(element_at(index, "key")), home->form, form))
+            buffer_append(indexes, index.data, index.size);
+}
+
+static bool drop_index(struct mongo *mongo, const struct home *home, const char *name, struct error *err)
+{
+    return command_run(mongo, home->form->space,
+                       BCON_NEW("dropIndexes", BCON_UTF8(home->form->name), "index", BCON_UTF8(name)), err) ||
+           mongo->code == NO_INDEX;
+}
+
+bool home_drop_indexes(struct mongo *mongo, const struct home *home, bool unique, struct error *err)
+{
+    struct cursor all = cursor_over(buffer_bytes(&home->indexes));
+    bool ok = true;
+    for (struct bytes index; ok && (index = bson_next_document(&all)).size;)
+        if ((element_integer(element_at(index, "unique")) != 0) == unique)
+            ok = drop_index(mongo, home, element_text(element_at(index, "name")), err);
+    return ok;
+}
+
 static bool create_index(struct mongo *mongo, const struct home *home, struct bytes index, struct error *err)
 {
     bson_t *command = BCON_NEW("createIndexes", BCON_UTF8(home->form->name));
@@ -208,6 +252,11 @@ bool home_index_key(struct mongo *mongo, const struct home *home, uint32_t order
     fields[count] = schema_find_id(form, order_id, 0);
     count += order_id && fields[count] < form->field_count && !schema_is_key(form, fields[count]);
     return index_fields(mongo, home, KEY_INDEX, fields, count, err);
+}
+
+bool home_index_key_anew(struct mongo *mongo, const struct home *home, uint32_t order_id, struct error *err)
+{
+    return drop_index(mongo, home, KEY_INDEX, err) && home_index_key(mongo, home, order_id, err);
 }
 
 bool home_index_shard(struct mongo *mongo, const struct home *home, uint32_t shard_id, struct error *err)

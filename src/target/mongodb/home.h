@@ -33,8 +33,16 @@ bool home_inspect(struct mongo *mongo, struct place place, struct home *home, st
 bool home_create(struct mongo *mongo, struct home *home, const struct home *like, struct error *err);
 /* Gives it the indexes of `like`, under the names that its own form has for their fields. */
 bool home_copy_indexes(struct mongo *mongo, const struct home *home, const struct home *like, struct error *err);
+/* Whether that form has the fields of its shard key, under the same names. */
+bool home_keeps_shard_key(const struct home *home, const struct schema *form);
+/* Appends those of its `indexes` of which that is not so. */
+void home_list_outdated_indexes(const struct home *home, const struct schema *form, struct buffer *indexes);
+/* Drops those of its `indexes` that are unique, or the others, if they are there. */
+bool home_drop_indexes(struct mongo *mongo, const struct home *home, bool unique, struct error *err);
 /* Helps to find the rows of a key, and with an `order_id` the latest of them, in a table that keeps a history. */
 bool home_index_key(struct mongo *mongo, const struct home *home, uint32_t order_id, struct error *err);
+/* The same, in place of one that has other names. */
+bool home_index_key_anew(struct mongo *mongo, const struct home *home, uint32_t order_id, struct error *err);
 /* And those of a shard. This one counts among the `indexes`. */
 bool home_index_shard(struct mongo *mongo, const struct home *home, uint32_t shard_id, struct error *err);
 
@@ -49,5 +57,7 @@ bool home_measure(struct mongo *mongo, const struct home *home, uint64_t *docume
 /* A request on it, which can be undone unless the home is scratch. */
 struct request home_request(const struct home *home, enum request_kind kind);
 
+/* As parse_hex reads them. */
+json_t *bytes_to_json(struct bytes bytes);
 json_t *uuid_to_json(const uint8_t *uuid);
 bool uuid_from_json(const json_t *json, uint8_t *uuid);

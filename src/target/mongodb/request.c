@@ -91,6 +91,35 @@ void request_upsert(struct request *request, struct bytes document)
     request->count++;
 }
 
+static void add_equality(struct buffer *out, const char *path, struct element value)
+{
+    size_t condition = bson_open_named(out, BSON_TYPE_DOCUMENT, path);
+    elements_add(out, bytes_of_text("$eq"), value.type ? value : (struct element){BSON_TYPE_NULL});
+    bson_close(out, condition);
+}
+
+void request_replace(struct request *request, struct bytes document, struct bytes shard_key)
+{
+    struct buffer *out = &request->operations;
+    size_t operation = bson_open(out);
+    size_t filter = bson_open_named(out, BSON_TYPE_DOCUMENT, "q");
+    add_equality(out, "_id", element_at(document, "_id"));
+    struct cursor parts = elements_of(shard_key);
+    for (struct element part; elements_next(&parts, &part);)
+        if (!element_is_named(part, "_id"))
+            add_equality(out, (const char *)part.name.data, element_at(document, (const char *)part.name.data));
+    bson_close(out, filter);
+    size_t pipeline = bson_open_named(out, BSON_TYPE_ARRAY, "u");
+    size_t stage = bson_open_named(out, BSON_TYPE_DOCUMENT, "0");
+    size_t replacement = bson_open_named(out, BSON_TYPE_DOCUMENT, "$replaceWith");
+    add_document(out, "$literal", document);
+    bson_close(out, replacement);
+    bson_close(out, stage);
+    bson_close(out, pipeline);
+    bson_close(out, operation);
+    request->count++;
+}
+
 void request_delete(struct request *request, struct bytes filter, bool just_one)
 {
     struct buffer *out = &request->operations;

@@ -47,6 +47,9 @@ bool request_has_room(const struct request *request, size_t size);
 /* Each is for its kind of request. `document` has an `_id`. */
 void request_insert(struct request *request, struct bytes document);
 void request_upsert(struct request *request, struct bytes document);
+/* Changes the stored document in its place, whatever its names. `shard_key` is the collection's, or empty. Not
+ * undoable. */
+void request_replace(struct request *request, struct bytes document, struct bytes shard_key);
 void request_delete(struct request *request, struct bytes filter, bool just_one);
 /* Deletes the documents with the next of these ids, which are elements. */
 void request_delete_ids(struct request *request, struct cursor *ids);

@@ -2,63 +2,11 @@
 
 #include "base/fault.h"
 #include "target/mongodb/connections.h"
+#include "target/mongodb/reform.h"
 #include "target/mongodb/rewrite.h"
 #include "target/mongodb/stage.h"
 #include "target/mongodb/transaction.h"
-
-/* ---- Layouts ---- */
-
-bool mongo_layout_parse(const char *text, struct layout *layout, struct error *err)
-{
-    json_t *json = NULL;
-    bool ok =
-        json_parse_stored(text, "the layout of a collection", &json, err) &&
-        form_from_json(json_object_get(json, "form"), &layout->home.form, err) &&
-        (!json_object_get(json, "wanted") || form_from_json(json_object_get(json, "wanted"), &layout->wanted, err)) &&
-        (uuid_from_json(json_object_get(json, "uuid"), layout->home.uuid) ||
-         error_set(err, ERROR_FAILED, "the layout of a collection has no UUID"));
-    layout->adopted = json_is_true(json_object_get(json, "adopted"));
-    layout->drops = json_is_true(json_object_get(json, "drops"));
-    layout->order_id = (uint32_t)json_int_at(json, "order");
-    layout->litter = json_incref(json_object_get(json, "litter"));
-    json_decref(json);
-    return ok;
-}
-
-const char *mongo_layout_print(const struct layout *layout, struct arena *arena)
-{
-    char *text = json_take_text(json_pack(
-        "{so so so* sb sb sO* sI}", "form", form_to_json(layout->home.form), "uuid", uuid_to_json(layout->home.uuid),
-        "wanted", layout->wanted ? form_to_json(layout->wanted) : NULL, "adopted", layout->adopted, "drops",
-        layout->drops, "litter", layout->litter, "order", (json_int_t)layout->order_id));
-    const char *kept = arena_text(arena, text);
-    free(text);
-    return kept;
-}
-
-void mongo_layout_add_litter(struct layout *layout, struct place place, const uint8_t *uuid)
-{
-    layout->litter = layout->litter ? layout->litter : json_array();
-    json_array_append_new(layout->litter, json_pack("[sso]", place.space, place.name, uuid_to_json(uuid)));
-}
-
-void mongo_layout_free(struct layout *layout)
-{
-    home_free(&layout->home);
-    schema_release(layout->wanted);
-    json_decref(layout->litter);
-    *layout = (struct layout){0};
-}
-
-static bool store_layout(struct target *target, struct listed listed, const struct layout *layout, struct error *err)
-{
-    struct arena arena = {0};
-    listed.layout = mongo_layout_print(layout, &arena);
-    struct book_changes changes = {.gone = {&listed, 1}, .added = {&listed, !layout->drops}};
-    bool ok = transaction_commit_aside(target, (struct booking){books_change, &changes}, err);
-    arena_free(&arena);
-    return ok;
-}
+#include "target/mongodb/watch.h"
 
 static bool read_litter(const struct layout *layout, size_t index, struct place *place, uint8_t *uuid)
 {
@@ -137,7 +85,59 @@ static bool rebuild(struct target *target, struct listed listed, struct layout *
     }
     schema_release(named);
     arena_free(&arena);
-    return ok && store_layout(target, listed, layout, err);
+    return ok;
+}
+
+/* Gives up a copy that has not replaced its original yet, and may lack what others have written to that. */
+static bool revert(struct target *target, struct listed listed, struct layout *layout, struct error *err)
+{
+    struct layout copy = *layout;
+    *layout = (struct layout){0};
+    bool ok = mongo_layout_parse(copy.before, layout, err) && mongo_layout_store(target, listed, layout, err) &&
+              collection_drop(&target->side, home_place(&copy.home), copy.home.uuid, err);
+    mongo_layout_free(&copy);
+    return ok;
+}
+
+static bool store_and_look(struct target *target, struct listed listed, const struct layout *layout,
+                           struct watch *watch, bool *was_written, struct error *err)
+{
+    *was_written = false;
+    return (!watch->name || watch_aim(target, watch, err)) && mongo_layout_store(target, listed, layout, err) &&
+           (!watch->name || watch_look(target, watch, was_written, err));
+}
+
+/* Nothing can keep others from writing to the original, so it stays if they do. */
+static bool rebuild_watched(struct target *target, struct listed listed, struct layout *layout, struct watch *watch,
+                            struct error *err)
+{
+    struct arena arena = {0};
+    layout->before = text_copy(mongo_layout_print(layout, &arena));
+    arena_free(&arena);
+    if (!watch_begin(target, watch, home_place(&layout->home), err) || !rebuild(target, listed, layout, err))
+        return false;
+    fault_point("target.rebuilt");
+    bool was_written;
+    if (!store_and_look(target, listed, layout, watch, &was_written, err))
+        return false;
+    return !was_written ||
+           (revert(target, listed, layout, err) &&
+            error_set(
+                err, ERROR_FAILED,
+                "it needs a new collection for its new `_id`, shard key or database, and another program wrote to "
+                "it while that was built. Pause that program until the task has run"));
+}
+
+static bool give_fields(struct target *target, struct listed listed, struct layout *layout, struct watch *watch,
+                        struct error *err)
+{
+    const struct schema *form = layout->home.form;
+    if (form_suits(form, layout->wanted) && text_equal(form->space, layout->wanted->space))
+        return true;
+    if (text_starts_with(form->name, WORK_TABLE_PREFIX))
+        return rebuild(target, listed, layout, err) && mongo_layout_store(target, listed, layout, err);
+    return reform_is_possible(layout) ? reform_collection(target, listed, layout, err)
+                                      : rebuild_watched(target, listed, layout, watch, err);
 }
 
 /* ---- Moving ---- */
@@ -159,20 +159,28 @@ static bool take_name(struct target *target, const struct layout *layout, struct
 }
 
 /* A collection that is no longer at its home has been moved already, or was dropped by someone else. */
-static bool bring_about(struct target *target, struct listed listed, struct layout *layout, struct error *err)
+static bool find_home(struct target *target, struct home *home, bool *is_there, struct error *err)
 {
-    struct home *home = &layout->home;
     uint8_t uuid[UUID_BYTES];
     memcpy(uuid, home->uuid, UUID_BYTES);
-    if (!home_inspect(&target->side, home_place(home), home, err))
-        return false;
-    bool is_there = home->exists && memcmp(uuid, home->uuid, UUID_BYTES) == 0;
+    bool ok = home_inspect(&target->side, home_place(home), home, err);
+    *is_there = home->exists && memcmp(uuid, home->uuid, UUID_BYTES) == 0;
     memcpy(home->uuid, uuid, UUID_BYTES);
+    return ok;
+}
+
+static bool bring_about(struct target *target, struct listed listed, struct layout *layout, struct watch *watch,
+                        struct error *err)
+{
+    struct home *home = &layout->home;
+    bool is_there;
+    if (!find_home(target, home, &is_there, err) ||
+        (is_there && layout->before &&
+         !(revert(target, listed, layout, err) && find_home(target, home, &is_there, err))))
+        return false;
     if (!is_there || layout->drops)
-        return !is_there || collection_drop(&target->side, home_place(home), uuid, err);
-    const struct schema *wanted = layout->wanted;
-    if ((!form_suits(home->form, wanted) || !text_equal(home->form->space, wanted->space)) &&
-        !rebuild(target, listed, layout, err))
+        return !is_there || collection_drop(&target->side, home_place(home), home->uuid, err);
+    if (!give_fields(target, listed, layout, watch, err))
         return false;
     fault_point("target.half_settled");
     return text_equal(home->form->name, layout->wanted->name) || take_name(target, layout, err);
@@ -182,9 +190,11 @@ bool settle_collection(struct target *target, struct listed listed, struct layou
 {
     struct place place;
     uint8_t uuid[UUID_BYTES];
+    struct watch watch = {0};
+    bool was_written = false;
     const char *name = layout->home.form->name;
     bool ok = (!text_starts_with(name, WORK_TABLE_PREFIX) || shadow_forget(target, &target->side, name, err)) &&
-              bring_about(target, listed, layout, err);
+              bring_about(target, listed, layout, &watch, err);
     for (size_t i = 0; ok && read_litter(layout, i, &place, uuid); i++)
         ok = collection_drop(&target->side, place, uuid, err);
     fault_point("target.settled");
@@ -193,8 +203,16 @@ bool settle_collection(struct target *target, struct listed listed, struct layou
         json_decref(layout->litter);
         layout->wanted = NULL;
         layout->litter = NULL;
+        layout->reached.size = layout->outdated.size = 0;
+        text_replace(&layout->before, NULL);
     }
-    ok = ok && store_layout(target, listed, layout, err);
+    ok = ok && store_and_look(target, listed, layout, &watch, &was_written, err);
+    watch_free(&watch);
+    if (ok && was_written)
+        return error_set(err, ERROR_FAILED,
+                         "another program wrote to %s.%s in the instant before a new collection replaced it, and that "
+                         "write is lost. Have the program repeat it, and start the task again",
+                         listed.space, listed.name);
     if (!ok && err->kind == ERROR_FAILED)
         return error_wrap(err,
                           "the rows of %s.%s are committed, but its name or fields cannot be changed to match. "

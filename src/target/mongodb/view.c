@@ -3,7 +3,7 @@
 #include "base/latch.h"
 #include "target/mongodb/connections.h"
 #include "target/mongodb/decoder.h"
-#include "target/mongodb/settle.h"
+#include "target/mongodb/layout.h"
 
 #define SETTLING_LOOKS 100
 #define SETTLING_PAUSE_MS 100
@@ -63,6 +63,23 @@ void mongodb_view_close(struct target_view *view)
     free(view);
 }
 
+/* Fields are renamed and dropped in place, and a document that lacks one reads as NULL there. */
+static bool check_fields(const struct target_view *view, struct mongo *mongo, struct error *err)
+{
+    struct arena arena = {0};
+    listed_list rows = {0};
+    struct layout now = {0};
+    const char *space = view->columns->space, *name = view->columns->name;
+    bool ok = books_find_tables_on(view->target, mongo, space, name, &arena, &rows, err) &&
+              (!rows.count || mongo_layout_parse(rows.items->layout, &now, err));
+    if (ok && rows.count && !form_suits(view->layout.home.form, now.wanted ? now.wanted : now.home.form))
+        ok = error_set(err, ERROR_TRANSIENT, "the columns of %s.%s changed while it was read", space, name);
+    mongo_layout_free(&now);
+    free(rows.items);
+    arena_free(&arena);
+    return ok;
+}
+
 bool mongodb_view_read(const struct target_view *view, size_t part, const struct schema *fields, struct sink sink,
                        struct error *err)
 {
@@ -73,7 +90,7 @@ bool mongodb_view_read(const struct target_view *view, size_t part, const struct
     bool ok =
         connection_borrow(view->target, &mongo, err) &&
         query_run(mongo, form->space, query_create(form->name, bytes_of("", 0)), mongo_decoder_sink(decoder), err) &&
-        mongo_decoder_end(decoder, err);
+        mongo_decoder_end(decoder, err) && check_fields(view, mongo, err);
     connection_give_back(view->target, mongo);
     mongo_decoder_destroy(decoder);
     return ok;

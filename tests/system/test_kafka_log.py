@@ -176,6 +176,41 @@ def test_gaps_from_compaction_are_no_loss_and_hide_no_new_topic(topics, lake):
     assert_numbers(lake, topic, [27, 28, 29, 139, 140])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("is_new", "runs"), [(True, True), (True, False), (False, False)])
+def test_a_log_that_only_a_denied_group_could_vouch_for_stops_the_task(topics, calve, lake, is_new, runs):
+    broker = topics.broker
+    compacted = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0"}
+    topic = topics.create(config=compacted)
+    group = f"calve_{topics.prefix}"
+    broker.allow("GROUP", group, "DESCRIBE_CONFIGS")
+    task = Task(calve, f"kafka://{USER}:{PASSWORD}@localhost:{broker.secure_port}/{topic.name}", lake.path)
+    task.configure(name=topics.prefix, tables=[{"match": "*.*", "key": ["__key__"]}])
+    task.set(f"source.options.ssl.ca.location={broker.certificate}")
+    long_ago = int(time.time() * 1000) - 60_000
+    for n in range(2):
+        topic.send(Message({"n": n}, "a", timestamp=long_ago))
+        task.once()
+    if runs:
+        sync = task.start()
+        topic.send(Message({"n": 2}, "a", timestamp=long_ago))
+        eventually(lambda: assert_numbers(lake, topic, [2]))
+        sync.signal(signal.SIGSTOP)
+
+    if is_new:
+        topic.delete()
+        topic.create(config=compacted).send(Message({"n": 10}, "early", timestamp=long_ago))
+    topic.send(*(Message({"n": n}, "a", timestamp=long_ago) for n in (11, 12, 13)))
+    topic.send(Message({"n": 14}, "last", timestamp=long_ago + 2000))
+    wait_until(lambda: topic.offsets() == ([0, 3, 4] if is_new else [4, 5]), "the topic to be compacted")
+    if runs:
+        sync.thaw()
+        assert "Allow Read on the group" in sync.wait(expect=1).stderr
+    assert "Allow Read on the group" in task.once(expect=1).stderr
+    task.once(*RESYNC)
+    assert_numbers(lake, topic, [10] * is_new + [13, 14])
+
+
 def test_a_task_starts_at_a_time_or_at_offsets(topics, calve, lake):
     topic = topics.create(partitions=2)
     noon_ms = 1_772_366_400_000

@@ -1,5 +1,7 @@
 #include "source/kafka/cluster.h"
 
+#include "db/kafka/group.h"
+
 bool cluster_open(struct cluster *cluster, const struct source_config *config, bool commits, const struct latch *cancel,
                   struct error *err)
 {
@@ -80,11 +82,14 @@ static bool ask_group(struct cluster *cluster, probe_list *probes, struct error 
     for (size_t i = 0; i < probes->count; i++)
         if (needs_group(&probes->items[i]))
             ARRAY_PUSH(offsets, (struct kafka_offset){probes->items[i].topic, probes->items[i].partition});
-    bool ok = kafka_client_find_uncommitted(cluster->client, &offsets, err);
+    bool is_denied;
+    bool ok = kafka_group_find_uncommitted(cluster->client, &offsets, &is_denied, err);
     for (size_t i = 0, k = 0; ok && k < offsets.count; i++) {
         struct probe *probe = &probes->items[i];
-        if (needs_group(probe))
-            probe->is_replaced = probe->is_forgotten = offsets.items[k++].offset == KAFKA_NO_OFFSET;
+        if (!needs_group(probe))
+            continue;
+        probe->lacks_group = is_denied;
+        probe->is_replaced = probe->is_forgotten = offsets.items[k++].offset == KAFKA_NO_OFFSET || is_denied;
     }
     free(offsets.items);
     return ok;

@@ -37,6 +37,7 @@ struct probe {
     int64_t first, end;
     bool has_record;           /* at the mark */
     bool is_forgotten;         /* it counts as replaced, because both that record and the group's offset are gone */
+    bool lacks_group;          /* or rather, the user may not ask for the latter */
     bool is_replaced;          /* it ends before the place, or has another record at the mark */
     uint64_t deleted_key;      /* as envelope_deleted_key says of the marked record */
     struct source_order order; /* of that record */

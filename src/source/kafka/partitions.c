@@ -175,6 +175,14 @@ static bool report_replaced(const struct partition *partition, struct error *err
 
 static bool report_probe(const struct probe *probe, struct error *err)
 {
+    if (probe->lacks_group)
+        return error_set(
+            err, ERROR_LOG_LOST,
+            "partition %d of the topic %s no longer has the last message that was read, and the user may not "
+            "use the task's consumer group, so nothing shows that the topic was not created anew. Allow Read on the "
+            "group, and if the topic is the same, give the group any offset there, with "
+            "kafka-consumer-groups --reset-offsets",
+            probe->partition, probe->topic);
     if (!probe->is_forgotten)
         return report_replaced(probe->owner, err);
     return error_set(

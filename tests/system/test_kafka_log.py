@@ -188,9 +188,8 @@ def test_a_log_that_only_a_denied_group_could_vouch_for_stops_the_task(topics, c
     task.configure(name=topics.prefix, tables=[{"match": "*.*", "key": ["__key__"]}])
     task.set(f"source.options.ssl.ca.location={broker.certificate}")
     long_ago = int(time.time() * 1000) - 60_000
-    for n in range(2):
-        topic.send(Message({"n": n}, "a", timestamp=long_ago))
-        task.once()
+    topic.send(*(Message({"n": n}, "a", timestamp=long_ago) for n in range(2)))
+    task.once()
     if runs:
         sync = task.start()
         topic.send(Message({"n": 2}, "a", timestamp=long_ago))

@@ -10,8 +10,12 @@ bool cluster_open(struct cluster *cluster, const struct source_config *config, b
     size_t memory = (size_t)options_number(config->options, "runtime.memory") / MAX(urls / 2, 1);
     *cluster = (struct cluster){config, .budget = MIN(MAX(memory / 16, 2 * MIB), 256 * MIB)};
     const char *group = commits ? arena_format(&cluster->settings.arena, "calve_%s", config->task) : NULL;
-    return kafka_settings_read(config->options, "source", &cluster->settings, err) &&
-           kafka_decoder_init(&cluster->decoder, config->options, err) &&
+    if (!kafka_settings_read(config->options, "source", &cluster->settings, err))
+        return false;
+    /* The client joins no group, so this only bounds how long an offset that is not taken holds up its closing. */
+    if (commits)
+        ARRAY_PUSH(cluster->settings.properties, (struct kafka_property){"session.timeout.ms", "6000"});
+    return kafka_decoder_init(&cluster->decoder, config->options, err) &&
            kafka_client_open(&cluster->settings, (struct kafka_tuning){2 * MIB, 32 * KIB, 10, group}, cancel,
                              &cluster->client, err);
 }

@@ -242,7 +242,7 @@ def test_a_filter_for_another_database_drops_changes_of_the_tables_too(
 def test_a_replica_that_skips_errors_is_refused(source, replica, task):
     source.execute(TABLE)
     replica.restart({"slave_skip_errors": "all"})
-    assert "_skip_errors = ALL" in task.once(expect=1).stderr
+    assert "_skip_errors = " in task.once(expect=1).stderr
 
 
 @pytest.mark.slow

@@ -3,6 +3,8 @@
 # Fixtures are imported, and then named as parameters.
 # ruff: noqa: F811
 
+import shutil
+import subprocess
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -185,6 +187,33 @@ def test_a_replica_set_made_anew_from_its_files(calve, lake):
         initiate([server])
         assert "the oplog begins after" in task.once().stderr
         eventually(lambda: source.assert_copied(lake, "t"))
+
+
+@pytest.mark.slow
+def test_a_replica_set_that_goes_back_to_a_snapshot_of_its_disk(calve, lake, tmp_path):
+    with replica_set(secured=False) as deployment, MongoDatabase(deployment) as source:
+        (server,) = deployment.servers
+
+        def start_after(pause):
+            time.sleep(pause)
+            server.start()
+            wait_until(lambda: server.hello().get("ismaster"), "a primary")
+
+        source["t"].insert_one({"_id": "kept"})
+        server.stop()
+        subprocess.run(["cp", "-a", server.data, tmp_path / "backup"], check=True)
+        start_after(2)
+        source["t"].insert_one({"_id": "undone"})
+        task = Task(calve, source.url, lake.path)
+        task.once()
+        assert "copied again" not in task.once().stderr
+        server.stop()
+        shutil.rmtree(server.data)
+        subprocess.run(["cp", "-a", tmp_path / "backup", server.data], check=True)
+        start_after(2)
+        log = task.once().stderr
+        assert [row["_id"] for row in source.rows(lake, "t")] == ["kept"]
+        assert "the oplog skips" in log
 
 
 @pytest.mark.slow

@@ -62,16 +62,24 @@ bool change_log_try(struct mongo *mongo, struct error *err)
     return ok;
 }
 
-bool change_log_first_time(struct mongo *mongo, uint64_t *time, struct error *err)
+bool change_log_nearest_time(struct mongo *mongo, uint64_t from, bool backwards, uint64_t *time, struct error *err)
 {
     *time = 0;
     if (mongo->topology != MONGO_REPLICA_SET)
         return true;
-    bson_t *query = BCON_NEW("find", "oplog.rs", "limit", BCON_INT32(1), "projection", "{", "ts", BCON_INT32(1), "}");
+    bson_t *query = BCON_NEW("find", "oplog.rs", "limit", BCON_INT32(1), "projection", "{", "ts", BCON_INT32(1), "}",
+                             "sort", "{", "$natural", BCON_INT32(backwards ? -1 : 1), "}");
+    if (from)
+        BCON_APPEND(query, "filter", "{", "ts", "{", backwards ? "$lte" : "$gte", BCON_CLUSTER_TIME(from), "}", "}");
     if (!mongo_run(mongo, "local", query, err))
         return err->kind == ERROR_FAILED && mongo->code;
     *time = element_timestamp(mongo_answer(mongo, "cursor.firstBatch.0.ts"));
     return true;
+}
+
+bool change_log_first_time(struct mongo *mongo, uint64_t *time, struct error *err)
+{
+    return change_log_nearest_time(mongo, 0, false, time, err);
 }
 
 /* ---- Events ---- */

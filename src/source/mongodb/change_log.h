@@ -41,6 +41,8 @@ struct change_log {
 bool change_log_try(struct mongo *mongo, struct error *err);
 /* The time of the oplog's oldest entry, or 0 if this user cannot see that. */
 bool change_log_first_time(struct mongo *mongo, uint64_t *time, struct error *err);
+/* The same of the first entry from that time on, or of the last up to it; also 0 if there is none. */
+bool change_log_nearest_time(struct mongo *mongo, uint64_t from, bool backwards, uint64_t *time, struct error *err);
 
 /*
  * Reads the first batch of events after `from`, or fails with ERROR_LOG_LOST. It leaves out the documents of the

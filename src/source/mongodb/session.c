@@ -100,7 +100,7 @@ static bool find_earliest(struct mongo *mongo, uint64_t now, uint64_t *time, str
 
 static bool seek(struct mongo *mongo, const char *start, uint64_t *time, struct error *err)
 {
-    uint64_t now, first;
+    uint64_t now, first, entry;
     int64_t time_us;
     bool logged;
     if (!cluster_time_now(mongo, &now, err) || !change_log_first_time(mongo, &first, err))
@@ -116,9 +116,10 @@ static bool seek(struct mongo *mongo, const char *start, uint64_t *time, struct 
     if (CLUSTER_SECONDS(*time) > MAX(CLUSTER_SECONDS(now), clock_wall_us() / 1000000))
         return error_set(err, ERROR_USAGE, "that is in the future. Give a past time, or now");
     *time = MIN(*time, now);
-    if (!is_logged(mongo, *time, &logged, err))
+    /* The entry before it means the same, and lets a stream tell that the oplog is still this one. */
+    if (!is_logged(mongo, *time, &logged, err) || !change_log_nearest_time(mongo, *time, true, &entry, err))
         return false;
-    *time = MAX(*time, first);
+    *time = MAX(entry ? entry : *time, first);
     return logged || error_set(err, ERROR_FAILED, "the oplog begins after that time. To read all of it, give earliest");
 }
 

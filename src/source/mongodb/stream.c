@@ -29,14 +29,20 @@ struct source_stream {
     bool cuts_next;
 };
 
-/* The server checks this too, but not for a replica set that was made anew, as from a backup of its files. */
+/*
+ * The server checks this too, but not for a replica set from a backup of its files. That has a new oplog, or one that
+ * skips from the backup to the present, whereas every position is next to an entry.
+ */
 static bool check_continuity(struct mongo *mongo, uint64_t from, struct error *err)
 {
-    uint64_t first;
+    uint64_t first, near;
     if (!from)
         return error_set(err, ERROR_LOG_LOST, "the stored position in the oplog cannot be read");
     return change_log_first_time(mongo, &first, err) &&
-           (first <= from || error_set(err, ERROR_LOG_LOST, "the oplog begins after the task's position"));
+           (first <= from || error_set(err, ERROR_LOG_LOST, "the oplog begins after the task's position")) &&
+           change_log_nearest_time(mongo, CLUSTER_TIME(CLUSTER_SECONDS(from) - 1), false, &near, err) &&
+           (CLUSTER_SECONDS(near) <= CLUSTER_SECONDS(from) + 1 ||
+            error_set(err, ERROR_LOG_LOST, "the oplog skips the task's position, as after a restore from a backup"));
 }
 
 bool mongo_stream_open(const struct source_config *config, const char *from, const struct latch *cancel,

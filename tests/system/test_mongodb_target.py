@@ -278,7 +278,12 @@ def test_a_collection_that_its_user_has_sharded(source, calve):
         source.execute("update t set pad = null; alter table t rename city to town; alter table t add n int default 1")
         task.once()
         replica.assert_equal(source)
-        assert cluster.client.config.collections.find_one({"_id": f"{copy.name}.t"})["key"] == {"town": "hashed"}
+        before = cluster.client.config.collections.find_one({"_id": f"{copy.name}.t"})
+        assert before["key"] == {"town": "hashed"}
+        source.execute("update t set town = null where id = -1; alter table t rename n to m; alter table t drop pad")
+        task.once()
+        replica.assert_equal(source)
+        assert cluster.client.config.collections.find_one({"_id": f"{copy.name}.t"})["uuid"] == before["uuid"]
         assert replica.work_tables() == []
 
 
@@ -430,6 +435,25 @@ def test_a_write_in_the_instant_before_a_collection_is_replaced_is_told(source, 
     assert "that write is lost" in sync.wait(expect=1).stderr
     task.once()
     replica.assert_equal(source)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["target.stored_rows_read", "target.refused"])
+def test_an_update_does_not_undo_what_another_writes_meanwhile(source, task, replica, fault):
+    """A refusal ends the server's transaction, and the next one is sent the same requests."""
+    source.execute("create table t (id int primary key, n int); insert into t values (1, 1), (2, 2)")
+    collection = replica.database["t"]
+    collection.insert_many([{"_id": 1, "note": "old"}, {"_id": 2}])
+    task.set("target.existing=adopt", "runtime.on_bad_row=divert").once()
+    collection.create_index("n", unique=True)
+    source.execute("update t set n = 10 where id = 1; insert into t values (3, 2)")
+    sync = task.start("--once", fault=f"{fault}:1:stop")
+    sync.wait_until_frozen()
+    collection.update_one({"_id": 1}, {"$set": {"note": "new"}})
+    sync.thaw()
+    sync.wait()
+    assert by_id(collection) == {1: {"_id": 1, "id": 1, "n": 10, "note": "new"}, 2: {"_id": 2, "id": 2, "n": 2}}
+    assert len(rejects(task, replica)) == 1
 
 
 @pytest.mark.slow

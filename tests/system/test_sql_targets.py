@@ -2,12 +2,13 @@
 
 # ruff: noqa: F811
 import json
+from contextlib import closing
 
 import pytest
 
 from harness.calve import Task
 from harness.server import PASSWORD
-from harness.wait import eventually
+from harness.wait import eventually, wait_until
 from replica_support import into, into_sql, mongodb_sets, rejects, replica, space, task  # noqa: F401
 from test_mysql_types import LENIENT, columns_of, create, insert
 from test_postgres_types import create_every_type
@@ -243,6 +244,29 @@ def test_a_column_that_someone_adds_keeps_its_values(source, task, replica):
     task.run("resync", "--table", "t")
     task.once()
     replica.assert_holds("t", "id c a mine", *wanted)
+
+
+@pytest.mark.slow
+@into_sql
+def test_an_update_does_not_undo_what_another_writes_meanwhile(source, task, replica):
+    source.execute("create table t (id int primary key, n int); insert into t values (1, 1)")
+    task.once()
+    table, database = replica.name("t"), replica.database
+    database.execute(f"alter table {table} add mine int default 1")
+    source.execute("update t set n = 2")
+    waiting = (
+        "select count(*) from pg_stat_activity where wait_event_type = 'Lock' and datname = current_database()"
+        if replica.is_postgres
+        else "select count(*) from information_schema.processlist"
+        " where id <> connection_id() and time > 0 and info rlike '^(DELETE|SELECT|REPLACE)'"
+    )
+    with closing(database.connect()) as other:
+        other.execute(f"update {table} set mine = 5")
+        sync = task.start("--once")
+        wait_until(lambda: database.value(waiting), "the checkpoint to wait for the row")
+        other.commit()
+    sync.wait()
+    replica.assert_holds("t", "id n mine", (1, 2, 5))
 
 
 @into("postgres")

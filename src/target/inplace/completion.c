@@ -1,5 +1,6 @@
 #include "target/inplace/completion.h"
 
+#include "base/fault.h"
 #define NONE UINT32_MAX
 
 struct need {
@@ -174,8 +175,10 @@ static bool read_stored(struct lookup *lookup, struct error *err)
     row_list probed = {0};
     for (uint32_t i = 0; i < probes->schema->field_count; i++)
         ARRAY_PUSH(probed, i);
-    struct selection selection = {NULL, probes, all_rows(probes), probed.items, probes->schema->field_count};
+    struct selection selection = {
+        NULL, probes, all_rows(probes), probed.items, probes->schema->field_count, .locks = self->carries};
     bool ok = table->target->store->read(table, selection, (struct wanted){wanted, {take_stored, lookup}}, err);
+    fault_point("target.stored_rows_read");
     free(selection.rows.items);
     free(probed.items);
     schema_release(wanted);

@@ -108,6 +108,7 @@ struct selection {
     const uint32_t *fields;
     uint32_t field_count;
     int64_t least_order; /* with `probes`: unless it is 0, rows of a lower order, or of none, may be left out */
+    bool locks;          /* with `probes`: they are to be written back, so no change by others may come between */
 };
 
 /* Fields that are not read are NULL, and a value that its field cannot hold is a bad cell. */

@@ -22,13 +22,16 @@ void select_ids(const struct schema *form, const struct batch *batch, row_list r
     mongo_encoder_free(&encoder);
 }
 
-bool select_by_ids(struct inplace_table *table, struct bytes ids, struct document_sink sink, struct error *err)
+bool select_by_ids(struct inplace_table *table, struct bytes ids, bool locks, struct document_sink sink,
+                   struct error *err)
 {
+    struct target *target = table_of(table)->target;
     struct buffer filter = {0};
     bool ok = true;
     for (struct cursor in = cursor_over(ids); ok && cursor_left(&in);) {
         ids_filter(&filter, &in);
-        ok = transaction_find(table_of(table)->target, home_of(table), buffer_bytes(&filter), false, sink, err);
+        ok = locks ? transaction_find_to_write(target, home_of(table), buffer_bytes(&filter), sink, err)
+                   : transaction_find(target, home_of(table), buffer_bytes(&filter), false, sink, err);
     }
     buffer_free(&filter);
     return ok;
@@ -167,7 +170,7 @@ bool select_rows(struct inplace_table *table, struct selection selection, struct
     bool by_ids = selection.probes && probes_ids(home->form, selection);
     if (by_ids)
         select_ids(home->form, selection.probes, selection.rows, &ids);
-    bool ok = (by_ids             ? select_by_ids(table, buffer_bytes(&ids), sink, err)
+    bool ok = (by_ids             ? select_by_ids(table, buffer_bytes(&ids), selection.locks, sink, err)
                : selection.probes ? select_by_values(table, selection, sink, err)
                                   : select_shard(table, selection.shard, sink, err)) &&
               mongo_decoder_end(decoder, err);

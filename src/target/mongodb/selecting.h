@@ -9,5 +9,6 @@ bool select_rows(struct inplace_table *table, struct selection selection, struct
 bool select_shard(struct inplace_table *table, const char *shard, struct document_sink sink, struct error *err);
 /* Appends the ids that follow from the rows' keys, which must be the form's. */
 void select_ids(const struct schema *form, const struct batch *batch, row_list rows, struct buffer *ids);
-/* Gives the documents that have these ids. */
-bool select_by_ids(struct inplace_table *table, struct bytes ids, struct document_sink sink, struct error *err);
+/* Gives the documents that have these ids. `locks` is as in a selection. */
+bool select_by_ids(struct inplace_table *table, struct bytes ids, bool locks, struct document_sink sink,
+                   struct error *err);

@@ -6,12 +6,21 @@
 #include "target/inplace/store.h"
 #include "target/mongodb/home.h"
 
+/* What a query found, on which later requests rest. */
+struct premise {
+    char *space, *name;
+    struct buffer filter;
+    uint64_t digest; /* of the documents, in any order */
+    size_t after;    /* so many requests */
+};
+
 /* See transaction.h. */
 struct transaction {
     struct mongo mongo;
     bool is_connected, is_open;
     int64_t began_ms, work_ms;      /* the latter is what its requests took */
     ARRAY(struct request) requests; /* since the last piece was committed */
+    ARRAY(struct premise) premises; /* likewise */
     size_t bytes, operations;
     unsigned replays;
 

@@ -1,5 +1,7 @@
 #include "target/mongodb/transaction.h"
 
+#include <xxhash.h>
+
 #include "base/clock.h"
 #include "base/fault.h"
 #include "target/mongodb/books.h"
@@ -56,16 +58,54 @@ static bool end(struct transaction *self, bool ok, struct error *err)
     return ok;
 }
 
+struct digesting {
+    uint64_t digest;
+    struct document_sink sink; /* or zeroed */
+};
+
+static bool take_digest(void *self, struct bytes document, struct error *err)
+{
+    struct digesting *digesting = self;
+    digesting->digest += XXH3_64bits(document.data, document.size);
+    return !digesting->sink.take || digesting->sink.take(digesting->sink.self, document, err);
+}
+
+static bool read_premise(struct transaction *self, const struct premise *premise, struct digesting *digesting,
+                         struct error *err)
+{
+    return query_run(&self->mongo, premise->space, query_create(premise->name, buffer_bytes(&premise->filter)),
+                     (struct document_sink){take_digest, digesting}, err);
+}
+
+/* The server finds only changes that come after its own transaction began. */
+static bool replay(struct transaction *self, struct error *err)
+{
+    size_t proven = 0;
+    for (size_t i = 0; i <= self->requests.count; i++) {
+        for (; proven < self->premises.count && self->premises.items[proven].after == i; proven++) {
+            const struct premise *premise = &self->premises.items[proven];
+            struct digesting now = {0};
+            if (!read_premise(self, premise, &now, err))
+                return false;
+            if (now.digest != premise->digest)
+                return error_set(err, ERROR_TRANSIENT,
+                                 "another program has changed documents of %s.%s during a checkpoint", premise->space,
+                                 premise->name);
+        }
+        if (i < self->requests.count && !request_run_whole(&self->mongo, &self->requests.items[i], err))
+            return false;
+    }
+    return true;
+}
+
 /* Leaves one open that has all the requests, and time for more. */
 static bool resume(struct target *target, struct error *err)
 {
     struct transaction *self = &target->transaction;
     if (self->is_open && clock_steady_ms() - self->began_ms < OLDEST_MS)
         return true;
-    bool ok = begin(target, err);
     self->replays += self->requests.count > 0;
-    for (size_t i = 0; ok && i < self->requests.count; i++)
-        ok = request_run_whole(&self->mongo, &self->requests.items[i], err);
+    bool ok = begin(target, err) && replay(self, err);
     if (!ok && err->kind == ERROR_FAILED && self->requests.count) {
         err->kind = ERROR_TRANSIENT;
         error_prefix(err, "the target has changed during a checkpoint");
@@ -77,7 +117,12 @@ static void forget_requests(struct transaction *self)
 {
     for (size_t i = 0; i < self->requests.count; i++)
         request_free(&self->requests.items[i]);
-    self->requests.count = self->bytes = self->operations = self->replays = 0;
+    for (size_t i = 0; i < self->premises.count; i++) {
+        free(self->premises.items[i].space);
+        free(self->premises.items[i].name);
+        buffer_free(&self->premises.items[i].filter);
+    }
+    self->premises.count = self->requests.count = self->bytes = self->operations = self->replays = 0;
     self->work_ms = 0;
 }
 
@@ -177,6 +222,7 @@ void transaction_close(struct target *target)
     if (self->is_connected)
         mongo_close(&self->mongo);
     free(self->requests.items);
+    free(self->premises.items);
 }
 
 /* ---- Work ---- */
@@ -208,6 +254,7 @@ bool transaction_write(struct target *target, struct request *request, struct re
         *is_refused = was_refused;
     if (!ok || was_refused) {
         suspend(self);
+        fault_point("target.refused");
     } else if (request->count) {
         ARRAY_PUSH(self->requests, *request);
         self->work_ms += clock_steady_ms() - sent_ms;
@@ -238,6 +285,24 @@ bool transaction_find(struct target *target, const struct home *home, struct byt
     if (has_changed && bytes < LONGEST_SCAN_BYTES)
         return resume(target, err) && query_run(&self->mongo, place.space, query_create(place.name, filter), sink, err);
     return (!has_changed || commit_piece(target, err)) && read_committed(target, place, filter, sink, err);
+}
+
+/* A piece that is due comes first, as it would part the reading from the writing. */
+bool transaction_find_to_write(struct target *target, const struct home *home, struct bytes filter,
+                               struct document_sink sink, struct error *err)
+{
+    struct transaction *self = &target->transaction;
+    if (!be_ready(target, err) || (wants_piece(self) && !commit_piece(target, err)) || !resume(target, err))
+        return false;
+    struct premise premise = {text_copy(home->form->space), text_copy(home->form->name), .after = self->requests.count};
+    struct digesting digesting = {.sink = sink};
+    buffer_append(&premise.filter, filter.data, filter.size);
+    bool ok = read_premise(self, &premise, &digesting, err);
+    premise.digest = digesting.digest;
+    ARRAY_PUSH(self->premises, premise);
+    if (!ok)
+        suspend(self);
+    return ok;
 }
 
 /* ---- Committing ---- */

@@ -19,6 +19,10 @@ bool transaction_write(struct target *target, struct request *request, struct re
 /* Reads as the transaction sees it. `scans` if no index may serve the filter. */
 bool transaction_find(struct target *target, const struct home *home, struct bytes filter, bool scans,
                       struct document_sink sink, struct error *err);
+/* The same for documents that are to be written back. If others change one first, the transaction is ERROR_TRANSIENT.
+ */
+bool transaction_find_to_write(struct target *target, const struct home *home, struct bytes filter,
+                               struct document_sink sink, struct error *err);
 /* Call it before using a collection that is newer than the transaction. */
 bool transaction_renew(struct target *target, struct error *err);
 /* Pieces that cannot be undone now are undone before the next use. */

@@ -271,6 +271,7 @@ bool rows_read(struct link *link, const struct relation *relation, const char *c
                       link->dialect->selected(&arena, pick->column, reading.schema->fields[pick->index].type));
     }
     buffer_printf(&query, " FROM %s%s%s", relation->quoted, condition ? " WHERE " : "", condition ? condition : "");
+    buffer_puts(&query, reading.locks ? " FOR UPDATE" : "");
     struct conversion *conversion = conversion_create(&reading, link->dialect->reads_raw_binary);
     bool ok = link_read(link, buffer_text(&query), conversion_take, conversion, err) && conversion_end(conversion, err);
     conversion_destroy(conversion);

@@ -40,6 +40,7 @@ struct reading {
     const struct schema *schema;
     pick_list picks;
     struct sink sink; /* a value that its field cannot hold is a bad cell */
+    bool locks;       /* the rows, until the transaction ends */
 };
 
 /* The caller frees `picks.items`. */

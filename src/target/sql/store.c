@@ -163,6 +163,7 @@ static bool read_rows(struct inplace_table *table, struct selection selection, s
 {
     struct row_set set = set_of(table, selection.probes, selection.rows);
     struct reading reading = reading_of(set.relation, wanted);
+    reading.locks = selection.locks;
     struct arena arena = {0};
     for (uint32_t i = 0; selection.probes && i < selection.field_count; i++)
         pick_add(&set.picks, set.relation, selection.probes->schema, selection.fields[i]);

@@ -376,9 +376,9 @@ static bool read_table(const char *text, const struct map *entries, struct table
               read_position(find(entries, POSITION_KEY, OF(table)), table, err) &&
               schema_from_json(json_object_get(json, "schema"), &table->schema, err);
     json_decref(json);
-    return ok &&
-           ((state < COUNT_OF(state_names) && table->space && table->name && table->rule_space && table->rule_name) ||
-            damaged("a table", err));
+    bool is_whole = state < COUNT_OF(state_names) && table->space && table->name && table->rule_space &&
+                    table->rule_name && (state != TABLE_STREAMING || table->placement.shape);
+    return ok && (is_whole || damaged("a table", err));
 }
 
 static bool read_connection(const char *text, struct connection_record *connection, struct error *err)

@@ -143,11 +143,13 @@ def test_a_databases_record_of_a_later_version_is_not_written_to(source, copier,
 def test_damaged_entries_of_the_record_are_refused(source, copier, replica):
     entries = "calve_meta._calve_entries"
     for name, spoil, message in [
-        (b"task", lambda entry: entry.update(version=2), "is from a newer Calve"),
+        (b"task", lambda entry: entry.update(version=entry["version"] + 1), "is from a newer Calve"),
         (b"task", lambda entry: entry.pop("id"), "its header is incomplete"),
         (b"connection/default", lambda entry: entry.pop("identity"), "a connection is incomplete"),
         (b"table/default/0", lambda entry: entry.update(state="other"), "a table is incomplete"),
         (b"table/default/0", lambda entry: entry["target"].pop("name"), "a table is incomplete"),
+        (b"table/default/0", lambda entry: entry["target"].pop("shape"), "a table is incomplete"),
+        (b"table/default/0", lambda entry: entry.pop("target"), "a table is incomplete"),
         (b"table/default/0", lambda entry: entry["target"]["shape"].pop("write"), "columns cannot be read"),
         (b"table/default/0", lambda entry: entry["schema"].update(key=[9]), "a stored schema is damaged"),
         (b"table/default/0", lambda entry: entry["schema"]["fields"][0].pop("required"), "a stored schema is damaged"),

@@ -14,6 +14,7 @@
 /* storage_replace writes here first. Listings leave such files out. */
 #define PARTIAL_PREFIX ".partial-"
 #define LARGE_FILE_BYTES MIB
+#define MOST_FOLDER_TRIES 8
 
 struct local {
     struct backend backend;
@@ -122,8 +123,8 @@ static bool local_upload_begin(struct backend *backend, const char *uri, struct 
     struct pending *pending = &((struct local *)backend)->pending;
     const char *path = storage_local_path(uri);
     int fd = open(path, flags, 0666);
-    /* Twice, as storage_prune may take the folders away in between. */
-    for (int tries = 0; fd < 0 && errno == ENOENT && tries < 2; tries++) {
+    /* Several times, as storage_prune may take the folders away in between. */
+    for (int tries = 0; fd < 0 && errno == ENOENT && tries < MOST_FOLDER_TRIES; tries++) {
         if (!pending_make_folders(pending, path, err))
             return false;
         fd = open(path, flags, 0666);

@@ -54,7 +54,7 @@ bool pending_make_folders(struct pending *pending, const char *path, struct erro
         *slash = 0;
         if (mkdir(folder, 0777) == 0)
             set_add(&pending->folders, folder_of(folder));
-        else if (errno != EEXIST)
+        else if (errno != EEXIST && errno != ENOENT) /* its parent was just pruned, which the caller finds out */
             ok = error_system(err, errno, "creating the folder %s", folder);
         *slash = '/';
     }

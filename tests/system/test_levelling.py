@@ -253,6 +253,21 @@ def test_a_running_task_lets_go_of_names_and_files(source, task, lake):
 
 
 @pytest.mark.slow
+def test_a_table_that_is_dropped_during_its_first_copy_leaves_no_folder(source, task, lake):
+    create(source, "stays")
+    task.set("source.copy.chunk_size=8KiB").once()
+    source.execute("create table brief (id int primary key); insert into brief select generate_series(1, 3000)")
+    sync = task.start(interval="50ms", fault="copy.read:1:stop")
+    sync.wait_until_frozen()
+    assert list((lake.path / "public/brief/data").iterdir())
+    drop(source, "brief")
+    sync.thaw()
+    task.wait_for_state("public.brief", "removed")
+    sync.stop()
+    assert [folder.name for folder in (lake.path / "public").iterdir()] == ["stays"]
+
+
+@pytest.mark.slow
 def test_tables_that_come_one_by_one_add_no_file_each_to_the_record(source, task, lake):
     columns = ", ".join(f"a_column_with_a_long_name_{n} int" for n in range(20))
     sync = task.start(interval="50ms")

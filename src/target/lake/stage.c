@@ -114,6 +114,8 @@ static void discard_parts(struct storage *storage, const json_t *parts)
     read_parts(&chunks, parts, NULL, NULL, &damaged);
     for (size_t i = 0; i < chunks.files.count; i++)
         discard_file(storage, chunks.files.items[i]->path);
+    if (chunks.files.count)
+        strays_prune(storage, chunks.files.items[0]->path);
     for (size_t i = 0; i < chunks.runs.count; i++)
         unlink(chunks.runs.items[i]);
     chunks_clear(&chunks);

@@ -17,6 +17,16 @@ char *strays_file_prefix(const struct iceberg_table *table, unsigned share, int6
                  : text_format(DATA_FOLDER "/" NAME_START "%" PRId64 "-", location, epoch);
 }
 
+void strays_prune(struct storage *storage, const char *uri)
+{
+    char *folder = text_copy(uri);
+    for (int level = 0; level < 2 && strrchr(folder, '/'); level++) {
+        *strrchr(folder, '/') = 0;
+        storage_prune(storage, folder);
+    }
+    free(folder);
+}
+
 static unsigned share_of_name(const char *name)
 {
     return text_starts_with(name, SHARE_START) ? (unsigned)strtoul(name + strlen(SHARE_START), NULL, 10) : 0;

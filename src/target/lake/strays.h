@@ -13,6 +13,8 @@ struct target;
 
 /* What the URIs of an owner's new files start with; `share` is 0 unless the table has company. The caller frees it. */
 char *strays_file_prefix(const struct iceberg_table *table, unsigned share, int64_t epoch);
+/* Takes such a URI. Removes the folders of a table that was never committed, if nothing is left in them. */
+void strays_prune(struct storage *storage, const char *uri);
 /* The share that wrote the file, or 0. */
 unsigned strays_share_of(const char *uri);
 /* Whether some owner wrote the file. */

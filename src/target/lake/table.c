@@ -136,6 +136,8 @@ void lake_detach(struct target_table *table)
     shard_cache_clear(&table->shards);
     key_index_close(&table->index);
     file_set_free(&table->files);
+    if (table->iceberg && !iceberg_table_uuid(table->iceberg) && table->files.prefix)
+        strays_prune(table->lake->storage, table->files.prefix);
     company_free(table->company);
     iceberg_table_free(table->iceberg);
     schema_release(table->published);

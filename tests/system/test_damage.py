@@ -9,6 +9,9 @@ import pytest
 
 from harness.calve import Task
 from harness.compare import assert_equal
+from harness.readers import PYICEBERG
+from harness.wait import wait_until
+from parts_support import create_tables, run_parts
 from replica_support import into, mongodb_sets, replica, space  # noqa: F401
 
 pytestmark = pytest.mark.slow
@@ -16,10 +19,8 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(autouse=True)
 def two_tables(source):
-    source.execute("""
-        create table t (id int primary key, n int); insert into t select i, i from generate_series(1, 100) i;
-        create table other (id int primary key)
-    """)
+    source.each("create table t (id int primary key, n int)", "create table other (id int primary key)")
+    source.execute("insert into t values " + ", ".join(f"({i}, {i})" for i in range(1, 101)))
 
 
 def change(source):
@@ -89,6 +90,44 @@ def test_a_damaged_file_blocks_just_its_table_until_a_resync(source, task, lake,
     task.run("resync", "--table", "public.t")
     task.once()
     assert_replaced(source, task, lake)
+
+
+# ---- A table that several shares write ----
+
+
+@pytest.fixture
+def shared(source, task):
+    create_tables(source, ["orders_1", "orders_2"])
+    task.configure(tables=[{"match": "orders_*", "merge_into": "shop.orders"}]).set("runtime.shares=4")
+    run_parts(task, 2)
+    source.execute("update orders_1 set n = 1; update orders_2 set n = 1")
+    return task
+
+
+def total(lake):
+    return sum(PYICEBERG.read(lake, "shop.orders").column("n"))
+
+
+@pytest.mark.parametrize(
+    ("spoilt", "message"),
+    [('{"version": 99}', "a newer Calve has written to the table"), ("{", "calve.roster of its target is damaged")],
+)
+def test_a_shared_table_whose_roster_cannot_be_read_is_not_written_to(shared, lake, spoilt, message):
+    with lake.table("shop.orders").transaction() as edit:
+        edit.set_properties({"calve.roster": spoilt})
+    assert message in shared.once(expect=1).stderr
+    assert total(lake) == 0
+
+
+def test_a_shared_table_that_has_lost_its_manifest_list_is_not_tried_for_ever(shared, lake):
+    path = Path(lake.table("shop.orders").current_snapshot().manifest_list.removeprefix("file://"))
+    path.unlink()
+    refused = shared.start("--once").wait(expect=1, timeout=25)
+    assert path.name in refused.stderr and "drop" in refused.stderr
+    with lake.catalog() as catalog:
+        catalog.drop_table("shop.orders")
+    shared.once()
+    assert total(lake) == 40
 
 
 # ---- The task's record ----
@@ -163,3 +202,44 @@ def test_damaged_entries_of_the_record_are_refused(source, copier, replica):
         replica.database.execute(store, (good, name))
     copier.once()
     replica.assert_equal(source)
+
+
+def test_a_lakes_record_with_a_damaged_file_stops_the_task(source, task, lake, mirror):
+    task.set("name=shop").once()
+    change(source)
+    path = Path(min(lake.data_files("calve_meta.shop")).removeprefix("file://"))
+    good = path.read_bytes()
+    path.write_bytes(good[:-20])
+    refused = task.once(expect=1).stderr
+    assert "reading the task's record" in refused and path.name in refused
+    path.write_bytes(good)
+    mirror.assert_follows()
+
+
+@into("postgres")
+@pytest.mark.every_source(without="gtid", since=8.4)
+@pytest.mark.parametrize("part", ["plan", "held changes"])
+def test_a_copy_that_cannot_be_resumed_starts_again(source, calve, replica, part):
+    source.execute("insert into t values " + ", ".join(f"({i}, 0)" for i in range(101, 6000)))
+    task = Task(calve, source.url, replica.url).set("source.copy.chunk_size=8KiB")
+    sync = task.start("--include", "t", "--set", "source.copy.rate=300", interval="50ms")
+
+    def holds_changes():
+        source.execute("update t set n = n + 1 where id = 1")
+        done = task.table(f"{source.schema}.t").get("chunks", {}).get("done")
+        return done and replica.database.query("select 1 from calve_meta._calve_entries where name like '%/held/%'")
+
+    wait_until(holds_changes, "a chunk and held changes in the record")
+    sync.kill()
+    if part == "plan":
+        where = "where name = 'table/default/0'"
+        entry = json.loads(replica.database.value(f"select content from calve_meta._calve_entries {where}"))
+        entry["copy"]["chunks"][-1] = "?"
+        replica.database.execute(
+            f"update calve_meta._calve_entries set content = %s {where}", (json.dumps(entry).encode(),)
+        )
+    else:
+        replica.database.execute("update calve_meta._calve_parcels set content = 'x' where name like '%held%'")
+    again = task.once("--include", "t").stderr
+    assert ("plan of the copy cannot be read" if part == "plan" else "are missing or damaged") in again
+    replica.assert_equal(source, "t")

@@ -400,6 +400,19 @@ static bool is_own_file(void *self, const struct data_file *file)
     return share == sorting->share;
 }
 
+/* Others' commits may have expired the snapshot. If there were none, the file is lost, and no new try finds it. */
+static void explain_missing_manifest(struct target_table *table, struct error *err)
+{
+    bool moved;
+    struct error unknown;
+    if (!iceberg_table_reload(table->lake->catalog, table->iceberg, &moved, &unknown) || moved)
+        err->kind = ERROR_CONFLICT;
+    else
+        error_format(err, ERROR_TABLE,
+                     "%s. Restore that file, or drop the table from the lake's catalog to have it copied again",
+                     err->message);
+}
+
 /* Another engine's data files cannot have rows of a share that has yet to commit any. */
 static bool load_files(struct target_table *table, bool has_joined, struct error *err)
 {
@@ -418,8 +431,8 @@ static bool load_files(struct target_table *table, bool has_joined, struct error
     for (size_t i = 0; ok && table->company->replaces && i < live.deletes.count; i++)
         ARRAY_PUSH(set->change.removed, data_file_retain(live.deletes.items[i]));
     live_files_free(&live);
-    if (!ok && err->kind == ERROR_NOT_FOUND) /* others' commits may have expired the snapshot */
-        err->kind = ERROR_CONFLICT;
+    if (!ok && err->kind == ERROR_NOT_FOUND)
+        explain_missing_manifest(table, err);
     return ok &&
            (!set->is_incomplete || (table->appends && !table->company->replaces) || company_refuse_outside_files(err));
 }

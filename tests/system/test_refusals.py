@@ -1,10 +1,13 @@
 """Names that cannot be used, and targets that someone else has changed: a clear reason, and their rows left alone."""
 
 # ruff: noqa: F811
+import os
+
 import pytest
 
 from harness.calve import Task
 from harness.mirror import Mirror
+from polling_support import polling
 from replica_support import into, mongodb_sets, replica, space, task  # noqa: F401
 
 pytestmark = pytest.mark.slow
@@ -162,3 +165,38 @@ def test_a_dropped_column_that_a_rule_needs_blocks_its_table(source, calve, lake
     mirror.assert_equal("other")
     task.configure(tables=[]).once("--resync")
     mirror.assert_equal()
+
+
+def test_a_task_does_not_poll_while_its_slot_keeps_the_log(source, calve, lake):
+    task = Task(calve, source.url, lake.path)
+    task.once("--include", "t")
+    source.execute("update t set n = 2")
+    polling(task, "n").flags += ["--include", "t"]
+    assert "run `calve retire --set source.method=log`" in task.once(expect=1).stderr
+    task.run("retire", "--set", "source.method=log")
+    assert source.slots() == []
+    task.once()
+    Mirror(source, task, lake).assert_equal("t")
+
+
+def test_a_catalog_that_cannot_be_written_is_named(source, calve, lake):
+    task = Task(calve, source.url, lake.path)
+    task.once()
+    source.execute("update t set n = 2")
+    lake.catalog_file.chmod(0o444)
+    ordinary = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    refused = task.once(expect=1, wrapper=ordinary).stderr
+    assert str(lake.catalog_file) in refused and "Give this user access" in refused
+    for path in lake.path.glob("catalog.db*"):
+        path.chmod(0o644)
+    Mirror(source, task, lake).assert_follows()
+
+
+def test_a_retired_task_is_not_repaired(source, calve, lake):
+    task = Task(calve, source.url, lake.path)
+    task.once()
+    task.run("retire")
+    source.execute("update t set n = 2")
+    refused = task.run("verify", "--repair", expect=1)
+    assert "is retired" in refused.stdout + refused.stderr
+    assert source.slots() == []

@@ -341,6 +341,8 @@ def test_tls_and_the_key_of_the_store(calve, tmp_path):
     serve = ["serve", "--listen", "0", "--data", api.data]
     (tmp_path / "other.key").write_text("ab" * 32)
     assert "is not the key" in calve.run(*serve, "--key-file", tmp_path / "other.key", expect=1).stderr
+    (tmp_path / "other.key").write_text("ab" * 31)
+    assert "64 hexadecimal digits" in calve.run(*serve, "--key-file", tmp_path / "other.key", expect=2).stderr
     with sqlite3.connect(api.data / "server.db") as store:
         store.execute("pragma user_version = 1000")
     store.close()

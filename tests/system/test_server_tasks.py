@@ -334,6 +334,9 @@ def test_a_pipeline_drives_the_server(api, source, calve):
     calve.run("task", "login", api.link(), "--user", "root", wrapper=typing)
     assert "used or outdated" in calve.run("task", "login", api.link(), "--user", "x", wrapper=typing, expect=1).stderr
     assert (calve.folder / ".config/calve/login.json").stat().st_mode & 0o777 == 0o600
+    assert "you have no role in other" in calve.run("task", "list", "--workspace", "other", expect=1).stderr
+    for action in ["apply", "logs"]:
+        assert f"usage: calve task {action}" in calve.run("task", action, expect=2).stderr
 
     file = calve.folder / "task.yaml"
     url = source.url.replace(f":{PASSWORD}", "")

@@ -21,12 +21,17 @@ void progress_view_init(struct progress_view *view)
                                    .logged_ms = clock_steady_ms()};
 }
 
+static void forget_copies(struct progress_view *view)
+{
+    map_free(&view->starts);
+    arena_free(&view->arena);
+}
+
 void progress_view_end(struct progress_view *view)
 {
     if (view->terminal)
         log_footer(NULL);
-    map_free(&view->starts);
-    arena_free(&view->arena);
+    forget_copies(view);
 }
 
 static void describe_copy(struct progress_view *view, const struct copy_progress *copy, struct buffer *line)
@@ -79,6 +84,8 @@ void progress_view_show(void *self, const struct progress *progress)
     struct progress_view *view = self;
     bool logs = !view->terminal && clock_steady_ms() - view->logged_ms >= LOG_EVERY_MS &&
                 (progress->copying || progress->changes != view->logged_changes);
+    if (!progress->copy_count)
+        forget_copies(view);
     struct winsize window = {0};
     if (view->terminal)
         ioctl(STDERR_FILENO, TIOCGWINSZ, &window);

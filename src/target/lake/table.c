@@ -136,8 +136,11 @@ void lake_detach(struct target_table *table)
     shard_cache_clear(&table->shards);
     key_index_close(&table->index);
     file_set_free(&table->files);
-    if (table->iceberg && !iceberg_table_uuid(table->iceberg) && table->files.prefix)
+    bool is_draft = table->iceberg && !iceberg_table_uuid(table->iceberg);
+    if (is_draft && table->files.prefix)
         strays_prune(table->lake->storage, table->files.prefix);
+    if (is_draft && !table->company)
+        shelf_vacate(&table->lake->shelf, iceberg_table_name(table->iceberg));
     company_free(table->company);
     iceberg_table_free(table->iceberg);
     schema_release(table->published);

@@ -324,32 +324,3 @@ void kafka_client_commit(struct kafka_client *client, const kafka_offset_list *o
     rd_kafka_queue_destroy(replies);
     rd_kafka_topic_partition_list_destroy(list);
 }
-
-static rd_kafka_resp_err_t try_to_find_uncommitted(struct kafka_client *client, kafka_offset_list *offsets,
-                                                   int timeout_ms)
-{
-    rd_kafka_topic_partition_list_t *list = list_of(offsets->items, offsets->count);
-    rd_kafka_resp_err_t code = rd_kafka_committed(client->handle, list, timeout_ms);
-    for (struct kafka_offset *at = offsets->items; !code && at < offsets->items + offsets->count; at++) {
-        const rd_kafka_topic_partition_t *found = rd_kafka_topic_partition_list_find(list, at->topic, at->partition);
-        if (found && !found->err && found->offset < 0)
-            at->offset = KAFKA_NO_OFFSET;
-    }
-    rd_kafka_topic_partition_list_destroy(list);
-    return code;
-}
-
-/* A group that cannot be asked, as the user may not, has not been told either. */
-bool kafka_client_find_uncommitted(struct kafka_client *client, kafka_offset_list *offsets, struct error *err)
-{
-    rd_kafka_poll(client->handle, 0);
-    if (!offsets->count || client->open_commits || client->has_warned)
-        return true;
-    struct attempt attempt = first_attempt();
-    rd_kafka_resp_err_t code;
-    while ((code = try_to_find_uncommitted(client, offsets, attempt.timeout_ms)) &&
-           code != RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED)
-        if (!may_try_again(client, &attempt, code, err))
-            return false;
-    return true;
-}

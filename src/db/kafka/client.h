@@ -60,9 +60,6 @@ void kafka_client_commit(struct kafka_client *client, const kafka_offset_list *o
 
 #define KAFKA_NO_OFFSET (-3)
 
-/* Sets those offsets to KAFKA_NO_OFFSET for which the group surely has none. The others stay as they are. */
-bool kafka_client_find_uncommitted(struct kafka_client *client, kafka_offset_list *offsets, struct error *err);
-
 /* ---- Reading ---- */
 
 enum kafka_item_kind {

@@ -7,6 +7,7 @@
 /* Nothing but an event ends the server's wait, so these bound how late a request is heard and answered. */
 #define IDLE_WAIT_MS 100
 #define CUT_WAIT_MS 20
+#define SHORTEST_WAIT_MS 5
 
 struct expectation {
     uint64_t tag, by;
@@ -27,6 +28,7 @@ struct source_stream {
     int64_t last_wall_us;
     uint64_t cut_at; /* or 0 */
     bool cuts_next;
+    int64_t asked_ms; /* when it was opened, or last had a request */
 };
 
 /*
@@ -57,6 +59,7 @@ bool mongo_stream_open(const struct source_config *config, const char *from, con
         mongo_stream_close(opened);
         return false;
     }
+    opened->asked_ms = clock_steady_ms();
     *stream = opened;
     return true;
 }
@@ -90,6 +93,7 @@ void mongo_stream_follow(struct source_stream *stream, const struct schema *tabl
     uint64_t after = cluster_time_parse(how->after);
     watched_set_add(&stream->tables, table, how, MAX(after, stream->taking));
     outset_follow(&stream->outset, table, how->tag);
+    stream->asked_ms = clock_steady_ms();
 }
 
 void mongo_stream_unfollow(struct source_stream *stream, uint64_t tag)
@@ -115,6 +119,7 @@ void mongo_stream_cut(struct source_stream *stream, const char *at_least)
         stream->cut_at = cluster_time_parse(at_least);
     else
         stream->cuts_next = true;
+    stream->asked_ms = clock_steady_ms();
 }
 
 /* Between transactions: answers what has fallen due, and says whether there was anything. */
@@ -162,6 +167,13 @@ static bool step(struct source_stream *stream, bool *is_spent, struct error *err
     return true;
 }
 
+/* One request is often followed by the next, as in a copy. */
+static int next_wait_ms(const struct source_stream *stream)
+{
+    int64_t calm_ms = clock_steady_ms() - stream->asked_ms;
+    return (int)MIN(SHORTEST_WAIT_MS + calm_ms / 4, stream->cut_at || stream->cuts_next ? CUT_WAIT_MS : IDLE_WAIT_MS);
+}
+
 bool mongo_stream_read(struct source_stream *stream, const struct latch *wake, int timeout_ms, struct event *event,
                        struct error *err)
 {
@@ -176,7 +188,7 @@ bool mongo_stream_read(struct source_stream *stream, const struct latch *wake, i
             return true;
         lookups_clear(&stream->tables.lookups);
         stream->next_change = 0;
-        if (!change_log_advance(&stream->log, stream->cut_at || stream->cuts_next ? CUT_WAIT_MS : IDLE_WAIT_MS, err))
+        if (!change_log_advance(&stream->log, next_wait_ms(stream), err))
             return false;
     }
     return true;

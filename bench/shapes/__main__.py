@@ -55,6 +55,7 @@ def main() -> None:
         servers = Servers(stack, folder)
         for route in routes:
             print(f"\nFrom {route.source} into {route.target}\n{HEADING}", flush=True)
+            run_trial(servers, SHAPES["plain"], route, TINY_ROWS)  # a new server is slow at its first of everything
             for shape in (SHAPES[name] for name in arguments.shape if fits(SHAPES[name], route)):
                 try:
                     outcomes = {

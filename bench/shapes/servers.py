@@ -22,9 +22,15 @@ from harness.postgres import PostgresDatabase
 from harness.postgres_server import PostgresServer
 
 KINDS = ("postgres", "mysql", "mongodb", "kafka")
-# Calve's own CPU and memory are judged, so the servers need not be durable.
+# Calve's own CPU and memory are judged, so most servers are not durable.
 POSTGRES_SETTINGS = {"shared_buffers": "512MB", "max_wal_size": "4GB", "autovacuum": "off"}
-MYSQL_SETTINGS = {"innodb_buffer_pool_size": "1G", "innodb_redo_log_capacity": "1G", "sync_binlog": 0}
+# DDL waits a tenth of a second for the log unless each commit flushes it, as by default.
+MYSQL_SETTINGS = {
+    "innodb_buffer_pool_size": "1G",
+    "innodb_redo_log_capacity": "1G",
+    "sync_binlog": 0,
+    "innodb_flush_log_at_trx_commit": 1,
+}
 
 
 class Servers:

@@ -279,7 +279,6 @@ static bool read_header(const char *text, struct record_header *header, struct e
     json_t *json;
     if (!parse(text, &json, err))
         return false;
-    int64_t version = json_int_at(json, "version");
     *header = (struct record_header){
         .task_id = copy_at(json, "id"),
         .retired = flag_at(json, "retired"),
@@ -293,8 +292,6 @@ static bool read_header(const char *text, struct record_header *header, struct e
         .whole = copy_at(json, "whole"),
     };
     json_decref(json);
-    if (version > RECORD_VERSION)
-        return error_set(err, ERROR_FAILED, "the task's record is from a newer Calve. Upgrade this one");
     return header->task_id || damaged("its header", err);
 }
 
@@ -427,6 +424,29 @@ static bool read_tables(struct entry_list list, const struct map *entries, struc
     return ok;
 }
 
+static bool read_entries(struct entry_list list, const struct map *entries, const char *only, struct record *record,
+                         struct error *err)
+{
+    bool ok = !record->exists || read_header(find(entries, HEADER_KEY), &record->header, err);
+    for (size_t i = 0; ok && i < list.count; i++) {
+        if (!text_starts_with(list.items[i].key, CONNECTION_PREFIX))
+            continue;
+        struct connection_record *connection = record_connection(record, list.items[i].key + strlen(CONNECTION_PREFIX));
+        ok = read_connection(list.items[i].value, connection, err) &&
+             ((only && !text_equal(only, connection->label)) || read_tables(list, entries, connection, err));
+    }
+    return ok;
+}
+
+static bool check_version(const char *header, struct error *err)
+{
+    json_t *json = json_loads(header, 0, NULL);
+    int64_t version = json_int_at(json, "version");
+    json_decref(json);
+    return version <= RECORD_VERSION ||
+           error_set(err, ERROR_FAILED, "the task's record is from a newer Calve. Upgrade this one");
+}
+
 bool record_load(const struct target_driver *driver, struct target *target, const char *only, struct record *record,
                  struct error *err)
 {
@@ -437,16 +457,14 @@ bool record_load(const struct target_driver *driver, struct target *target, cons
     for (size_t i = 0; ok && i < list.count; i++)
         map_put(&entries, bytes_of_text(list.items[i].key), (void *)list.items[i].value);
 
-    const char *text = find(&entries, HEADER_KEY);
-    record->exists = text != NULL;
-    ok = ok && (!text || read_header(text, &record->header, err));
-    for (size_t i = 0; ok && i < list.count; i++) {
-        if (!text_starts_with(list.items[i].key, CONNECTION_PREFIX))
-            continue;
-        struct connection_record *connection = record_connection(record, list.items[i].key + strlen(CONNECTION_PREFIX));
-        ok = read_connection(list.items[i].value, connection, err) &&
-             ((only && !text_equal(only, connection->label)) || read_tables(list, &entries, connection, err));
-    }
+    const char *header = find(&entries, HEADER_KEY);
+    record->exists = header != NULL;
+    struct error damage;
+    ok = ok && (!header || check_version(header, err)) &&
+         (read_entries(list, &entries, only, record, &damage) ||
+          error_set(err, damage.kind,
+                    "%s. Restore the target from a backup, or run `calve retire` and sync into a new one",
+                    damage.message));
     map_free(&entries);
     arena_free(&arena);
     return ok;

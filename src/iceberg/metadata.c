@@ -76,6 +76,18 @@ static bool has_collection(json_t *metadata, const char *key, json_t *empty)
     return same;
 }
 
+static bool has_whole_fields(const json_t *schema)
+{
+    const json_t *fields = json_object_get(schema, "fields");
+    for (size_t i = 0; i < json_array_size(fields); i++) {
+        const json_t *field = json_array_get(fields, i);
+        if (!json_is_integer(json_object_get(field, "id")) || !json_text_at(field, "name") ||
+            !json_object_get(field, "type") || !json_is_boolean(json_object_get(field, "required")))
+            return false;
+    }
+    return json_is_array(fields);
+}
+
 /* The name of the first member that is missing or wrong, or NULL. */
 static const char *find_fault(json_t *metadata)
 {
@@ -106,7 +118,7 @@ static const char *find_fault(json_t *metadata)
     for (size_t i = 0; i < COUNT_OF(collections); i++)
         if (!has_collection(metadata, collections[i].key, collections[i].create()))
             return collections[i].key;
-    if (!json_is_array(json_object_get(metadata_current_schema(metadata), "fields")))
+    if (!has_whole_fields(metadata_current_schema(metadata)))
         return "schemas";
 
     const json_t *snapshots = json_object_get(metadata, "snapshots");
@@ -128,7 +140,10 @@ bool metadata_check(json_t *metadata, struct error *err)
         return error_set(err, ERROR_TABLE, "the table has format version %" PRId64 ", and only 2 and 3 are supported",
                          version);
     const char *fault = version > 0 ? find_fault(metadata) : "format-version";
-    return !fault || error_set(err, ERROR_TABLE, "the metadata is damaged: \"%s\" is missing or wrong", fault);
+    return !fault || error_set(err, ERROR_TABLE,
+                               "the metadata is damaged: \"%s\" is missing or wrong. Restore its file, or drop the "
+                               "table to have it copied again",
+                               fault);
 }
 
 bool metadata_parse(struct bytes text, json_t **metadata, struct error *err)

@@ -204,6 +204,28 @@ def test_damaged_entries_of_the_record_are_refused(source, copier, replica):
     replica.assert_equal(source)
 
 
+@into("postgres")
+def test_a_task_with_a_damaged_record_can_be_retired(source, copier, replica):
+    replica.database.execute("update calve_meta._calve_entries set content = '{' where name = 'table/default/0'")
+    assert "run `calve retire`" in copier.once(expect=1).stderr
+    copier.run("retire")
+    assert source.slots() == []
+
+
+@pytest.mark.parametrize("member", ["id", "name", "type", "required"])
+def test_nothing_is_committed_on_a_damaged_schema(source, task, lake, member):
+    task.once()
+    path = Path(lake.table("public.t").metadata_location.removeprefix("file://"))
+    metadata = json.loads(good := path.read_text())
+    del metadata["schemas"][-1]["fields"][0][member]
+    path.write_text(json.dumps(metadata))
+    change(source)
+    assert '"schemas" is missing or wrong. Restore its file' in task.once(expect=1).stderr
+    path.write_text(good)
+    task.once()
+    assert_equal(source, lake, "public.t", [PYICEBERG])
+
+
 def test_a_lakes_record_with_a_damaged_file_stops_the_task(source, task, lake, mirror):
     task.set("name=shop").once()
     change(source)

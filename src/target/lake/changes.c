@@ -187,10 +187,14 @@ bool writer_apply_buffer(struct target_writer *writer, struct error *err)
     if (writer->cutoffs.count)
         apply_cutoffs(table, &writer->cutoffs, &writer->buffer);
     forget_cutoffs(writer);
+    bool had_head_start = writer->head_start;
     if (!head_start_join(writer, err))
         return false;
-    if (!has_rows(writer->buffer))
+    if (!has_rows(writer->buffer)) {
+        if (had_head_start) /* it leaves the buffer's memory, which no budget counts */
+            drop_buffer(writer);
         return true;
+    }
 
     struct batch changes = *writer->buffer;
     changes.schema = table->layout->stored;

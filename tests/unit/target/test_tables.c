@@ -225,6 +225,7 @@ static void test_head_start(void **state)
     append_numbers(&first, 500);
     change(&first, OP_INSERT, "1000 1000 1000");
     assert_int_equal(first.table->files.files.count, 1);
+    assert_null(first.writer->buffer); /* no budget counts an empty one */
 
     append_numbers(&second, 500);
     assert_int_equal(driver->buffered(second.writer), 1);

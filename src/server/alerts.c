@@ -34,13 +34,14 @@ struct alert_kind {
 
 /* ---- Conditions ---- */
 
+/* Viewers and channels get these messages, so none has text from a task's process, which can quote rows. */
+
 #define SAY(subject, ...) arena_format(&(subject)->scope->arena, __VA_ARGS__)
 
 static const char *observe_failure(const struct subject *subject, const struct alert_rule *rule)
 {
     (void)rule;
-    return task_is(subject->task, "failed") ? SAY(subject, "it has failed: %s", json_text_at(subject->task, "reason"))
-                                            : NULL;
+    return task_is(subject->task, "failed") ? "it has failed. The task's page has the cause" : NULL;
 }
 
 /* A task that hears nothing may be any distance behind. */
@@ -79,7 +80,7 @@ static const char *observe_ddl(const struct subject *subject, const struct alert
 {
     const json_t *events = store_rows(
         subject->scope,
-        "SELECT printf('%s: %s %s', subject, change, message) AS line, count(*) OVER () AS total FROM events WHERE "
+        "SELECT printf('%s: %s', subject, change) AS line, count(*) OVER () AS total FROM events WHERE "
         "task = ? AND kind = 'ddl' AND time > ? AND (?3 IS NULL OR change IN (SELECT value FROM json_each(?3))) "
         "ORDER BY id LIMIT ?",
         "IIO?i", subject->id, now_ms() - rule->for_ms, json_array_size(rule->changes) ? rule->changes : NULL,
@@ -95,12 +96,12 @@ static const char *observe_ddl(const struct subject *subject, const struct alert
 static const char *observe_blocked(const struct subject *subject, const struct alert_rule *rule)
 {
     (void)rule;
-    return json_text_at(
-        store_row(subject->scope,
-                  "SELECT printf('%s is blocked%s: %s', name, iif(count(*) OVER () > 1, ', with others', ''), "
-                  "body ->> 'reason') AS line FROM links WHERE task = ? AND state = 'blocked' LIMIT 1",
-                  "I", subject->id),
-        "line");
+    return json_text_at(store_row(subject->scope,
+                                  "SELECT printf('%s is blocked%s. The task''s page has the cause', name, "
+                                  "iif(count(*) OVER () > 1, ', with others', '')) AS line FROM links WHERE task = ? "
+                                  "AND state = 'blocked' LIMIT 1",
+                                  "I", subject->id),
+                        "line");
 }
 
 /* A task without a process has it measured by the supervisor. */
@@ -145,7 +146,8 @@ static const char *observe_verification(const struct subject *subject, const str
         store_row(subject->scope,
                   "SELECT CASE state WHEN 'differs' THEN 'it does not equal its source. Tables: ' || (SELECT "
                   "group_concat(value || ' ' || key, ', ') FROM json_each(summary) WHERE value) WHEN 'failed' THEN "
-                  "'it could not be verified: ' || error END AS line FROM verifications WHERE task = ? AND ended "
+                  "'it could not be verified. The task''s page has the cause' END AS line FROM verifications WHERE "
+                  "task = ? AND ended "
                   "IS NOT NULL AND state != 'cancelled' ORDER BY id DESC LIMIT 1",
                   "I", subject->id),
         "line");

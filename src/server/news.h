@@ -24,7 +24,7 @@ struct news {
         PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER \
     }
 
-/* Releases `data`. */
+/* Releases `data`. Viewers get it too, so it must have no text from a task's process, which can quote rows. */
 void news_post(struct news *news, int64_t workspace, const char *event, json_t *data);
 uint64_t news_count(struct news *news);
 /* Waits a while for items from `*next` on, and appends the workspace's as server-sent events. False once it has ended.

@@ -118,8 +118,7 @@ void task_set_state(struct server *server, struct scope *scope, int64_t id, cons
     if (!workspace)
         return;
     task_add_event(scope, id, now_ms(), "state", NULL, state, reason ? reason : "");
-    news_post(&server->news, workspace, "state",
-              json_pack("{sI ss ss?}", "task", id, "state", state, "reason", reason));
+    news_post(&server->news, workspace, "state", json_pack("{sI ss}", "task", id, "state", state));
 }
 
 int task_lock(const struct server *server, int64_t id)

@@ -123,8 +123,7 @@ bool telemetry_take_report(struct reporter *reporter, struct scope *scope, json_
                        "it went back to its last checkpoint after a failure; the log has the cause");
     store_run(scope, "UPDATE tasks SET report = ?1, has_run = has_run OR ?1 ->> 'claimed' WHERE id = ?", "OI", report,
               reporter->task);
-    news_post(&reporter->server->news, reporter->workspace, "report",
-              json_pack("{sI sO}", "task", reporter->task, "report", report));
+    news_post(&reporter->server->news, reporter->workspace, "report", json_pack("{sI}", "task", reporter->task));
 
     bool changed = json_array_size(events) || number_at(growth, "bad_rows") > 0 ||
                    !json_equal(json_object_get(report, "tables"), json_object_get(reporter->last, "tables"));
@@ -154,7 +153,7 @@ const char *telemetry_take_log(const struct reporter *reporter, struct scope *sc
                   "IIss", reporter->task, now_ms(), level, message);
     store_run(scope, "DELETE FROM logs WHERE task = ? AND id <= ?", "II", reporter->task, id - LOG_LINES_KEPT);
     news_post(&reporter->server->news, reporter->workspace, "log",
-              json_pack("{sI sI ss ss}", "task", reporter->task, "id", id, "level", level, "message", message));
+              json_pack("{sI sI ss}", "task", reporter->task, "id", id, "level", level));
     return text_equal(level, "error") ? message : NULL;
 }
 

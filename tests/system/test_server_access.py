@@ -12,6 +12,7 @@ import pytest
 from harness.api import USER_PASSWORD, Api, Client, ServedTask
 from harness.checkout import schemathesis_binary
 from harness.server import PASSWORD
+from harness.wait import wait_until
 
 RANKS = ["anyone", "user", "viewer", "editor", "admin", "administrator"]
 # Written out here, so that a route cannot lower its own bar unnoticed.
@@ -165,14 +166,57 @@ def test_an_owner_must_be_allowed_to_use_the_connections(root, source):
     bob.refusal("POST", "step-trials", 403, draft=draft, table="public.t")
 
     root.call("PUT", path, root.get(path) | {"users": [second]})
-    assert "owner is not allowed" in task.wait_for("failed")["reason"]
+    served = ServedTask(root, task.id, task.lake)
+    assert "owner is not allowed" in served.wait_for("failed")["reason"]
     root.call("PATCH", task.path, {"owner": second})
     root.post(f"{task.path}/resume")
-    served = ServedTask(root, task.id, task.lake)
     served.wait_for("running")
     root.post("members", name="second", role="viewer")
     assert "owner is not allowed" in served.wait_for("failed")["reason"]
     assert "owns tasks" in root.refusal("DELETE", f"/users/{second}", 409)["message"]
+
+
+@pytest.mark.slow
+def test_only_those_who_may_see_rows_are_told_their_values(api, root, source):
+    secret = "4111-1111"
+    source.execute(f"create table t (id text primary key, n numeric(5)); insert into t values ('{secret}', 'NaN')")
+    viewer, outsider, insider = (root.add_user(*who) for who in [("v", "viewer"), ("o", "editor"), ("i", "editor")])
+    stream = api.connect()
+    stream.request("GET", "/api/v1/workspaces/1/events", headers=viewer.headers)
+    events = stream.getresponse()
+    rules = [{"when": when, "notify": []} for when in ("failed", "blocked")]
+    blocked = root.add_task(source.url, alerts=rules, publish=True)
+    failed = root.add_task(source.url, "once", alerts=rules, definition={"source": {"read": "full"}}, publish=True)
+    for task in (blocked, failed):
+        path = f"connections/{task.get()['sources']['default']}"
+        root.call("PUT", path, root.get(path) | {"users": [insider.get("/me")["id"]]})
+        task.do("start")
+    reason = failed.wait_for("failed")["reason"]  # which could as well be a database's error about a value
+    wait_until(lambda: {blocked.id, failed.id} <= {alert["task"] for alert in root.items("alerts")}, "both alerts")
+    verification = blocked.verify()["id"]
+    root.post("lakes", name="last")
+    live = b""
+    while live.count(b"createLake") < 3:
+        live += events.readline()
+    stream.close()
+    assert b"event: log" in live and b"event: alert" in live and secret.encode() not in live
+
+    quoting = {f"{failed.path}/log", f"{blocked.path}/log", f"{blocked.path}/links"}
+    quoting.add(f"{blocked.path}/verifications/{verification}/tables")
+    parts = ("", "/log", "/events", "/links", "/verifications", "/samples")
+    paths = quoting | {"tasks", "alerts", "deliveries"}
+    paths |= {task.path + part for task in (blocked, failed) for part in parts}
+
+    def telling(user, text):
+        return {path for path in paths if json.dumps(text)[1:-1] in json.dumps(user.get(path))}
+
+    assert telling(insider, secret) >= quoting
+    assert telling(insider, reason) >= {"tasks", failed.path, f"{failed.path}/events"}
+    assert insider.items(f"{blocked.path}/log", search=secret)
+    for user in (viewer, outsider):
+        assert telling(user, secret) == telling(user, reason) == set()
+        assert user.items(f"{blocked.path}/log", search=secret) == []
+        assert user.items(f"{failed.path}/events", search=reason[:20]) == []
 
 
 def test_a_task_reaches_nothing_of_the_machine(calve, source, tmp_path):

@@ -38,7 +38,7 @@ void life_add_actions(struct call *call, json_t *task)
         {"edit", true},
         {"delete", true},
     };
-    bool is_allowed = call->access > ACCESS_VIEWER && tasks_are_open(call, json_int_at(task, "id"));
+    bool is_allowed = tasks_may_work_on(call, json_int_at(task, "id"));
     json_t *names = json_array();
     for (size_t i = 0; is_allowed && i < COUNT_OF(actions); i++)
         if (actions[i].applies)

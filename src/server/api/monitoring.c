@@ -2,6 +2,7 @@
 #include "server/api/probes.h"
 #include "server/api/routes.h"
 #include "server/api/task_calls.h"
+#include "server/api/withholding.h"
 #include "server/verifications.h"
 
 static bool follow_workspace(struct call *call)
@@ -29,35 +30,47 @@ static bool list_samples(struct call *call)
 static bool list_links(struct call *call)
 {
     json_t *task;
-    return tasks_take(call, &task) &&
-           call_page(
-               call,
-               "SELECT body AS 'item:json' FROM links WHERE task = ? AND state = coalesce(?, state) AND "
-               "(?3 = '' OR instr(lower(name || ' ' || coalesce(body ->> 'target', '')), lower(?3))) ORDER BY name",
-               "Is?s", call->id, json_text_at(call->query, "state"), json_text_at(call->query, "search"));
+    if (!tasks_take(call, &task))
+        return false;
+    call_page(call,
+              "SELECT body AS 'item:json' FROM links WHERE task = ? AND state = coalesce(?, state) AND "
+              "(?3 = '' OR instr(lower(name || ' ' || coalesce(body ->> 'target', '')), lower(?3))) ORDER BY name",
+              "Is?s", call->id, json_text_at(call->query, "state"), json_text_at(call->query, "search"));
+    withhold_from_links(call, json_object_get(call->reply, "items"));
+    return true;
 }
 
-/* Newest first; or with `after` oldest first, which is how one follows them. */
-static bool page_lines(struct call *call, const char *select, const char *class)
+/*
+ * Newest first; or with `after` oldest first, which is how one follows them. `harmless` is the condition for a line
+ * that cannot quote a row. A search sees only what the caller does, or it would tell the rest letter by letter.
+ */
+static bool page_lines(struct call *call, const char *table, const char *columns, const char *class,
+                       const char *harmless)
 {
     json_t *task;
-    const char *sql =
-        arena_format(call->arena,
-                     "%s WHERE task = ? AND id > ? AND %s = coalesce(?, %s) AND instr(lower(message), lower(?)) "
-                     "ORDER BY id %s",
-                     select, class, class, json_object_get(call->query, "after") ? "" : "DESC");
-    return tasks_take(call, &task) && call_page(call, sql, "IIs?s", call->id, json_int_at(call->query, "after"),
-                                                json_text_at(call->query, class), json_text_at(call->query, "search"));
+    if (!tasks_take(call, &task))
+        return false;
+    const char *message = !tasks_may_work_on(call, call->id)
+                              ? arena_format(call->arena, "iif(%s, message, '" WITHHELD "')", harmless)
+                              : "message";
+    const char *sql = arena_format(
+        call->arena,
+        "SELECT id, time AS 'time:time', %s, %s AS message FROM %s WHERE task = ? AND id > ? "
+        "AND %s = coalesce(?, %s) AND instr(lower(%s), lower(?)) ORDER BY id %s",
+        columns, message, table, class, class, message, json_object_get(call->query, "after") ? "" : "DESC");
+    return call_page(call, sql, "IIs?s", call->id, json_int_at(call->query, "after"), json_text_at(call->query, class),
+                     json_text_at(call->query, "search"));
 }
 
 static bool list_log(struct call *call)
 {
-    return page_lines(call, "SELECT id, time AS 'time:time', level, message FROM logs", "level");
+    return page_lines(call, "logs", "level", "level", "false");
 }
 
 static bool list_events(struct call *call)
 {
-    return page_lines(call, "SELECT id, time AS 'time:time', kind, subject, change, message FROM events", "kind");
+    return page_lines(call, "events", "kind, subject, change", "kind",
+                      "message = '' OR (kind = 'state' AND change IN ('pending_start', 'paused'))");
 }
 
 static bool list_bad_rows(struct call *call)
@@ -88,15 +101,23 @@ static bool list_bad_rows(struct call *call)
 static bool list_verifications(struct call *call)
 {
     json_t *task;
-    return tasks_take(call, &task) && call_page(call, VERIFICATIONS "ORDER BY id DESC", "I", call->id);
+    if (!tasks_take(call, &task))
+        return false;
+    call_page(call, VERIFICATIONS "ORDER BY id DESC", "I", call->id);
+    const json_t *verifications = json_object_get(call->reply, "items");
+    for (size_t i = 0; i < json_array_size(verifications); i++)
+        withhold_from_verification(call, json_array_get(verifications, i));
+    return true;
 }
 
 static bool get_verification(struct call *call)
 {
     json_t *task;
-    return tasks_take(call, &task) &&
-           call_found(call, store_row(call->scope, VERIFICATIONS "AND id = ?", "II", call->id, call->number),
-                      "verification");
+    if (!tasks_take(call, &task))
+        return false;
+    json_t *verification = store_row(call->scope, VERIFICATIONS "AND id = ?", "II", call->id, call->number);
+    withhold_from_verification(call, verification);
+    return call_found(call, verification, "verification");
 }
 
 static bool ask_verification(struct call *call)
@@ -123,18 +144,15 @@ static bool cancel_verification(struct call *call)
            call_fail(call, STATUS_CONFLICT, NULL, "the verification has ended already");
 }
 
-/* They show keys, which not everyone may see. */
 static bool list_verified_tables(struct call *call)
 {
     if (!get_verification(call))
         return false;
-    bool shows_keys = call->access > ACCESS_VIEWER && tasks_are_open(call, call->id);
     call_page(call,
-              "SELECT iif(?, body, json_remove(body, '$.differences')) AS 'item:json' FROM verified_tables "
-              "WHERE verification = ? AND result = coalesce(?, result) AND instr(lower(name), lower(?)) "
-              "ORDER BY result = 'equal', name",
-              "bIs?s", shows_keys, call->number, json_text_at(call->query, "state"),
-              json_text_at(call->query, "search"));
+              "SELECT body AS 'item:json' FROM verified_tables WHERE verification = ? AND result = coalesce(?, result) "
+              "AND instr(lower(name), lower(?)) ORDER BY result = 'equal', name",
+              "Is?s", call->number, json_text_at(call->query, "state"), json_text_at(call->query, "search"));
+    withhold_from_verified_tables(call, json_object_get(call->reply, "items"));
     json_keep_digits(json_object_get(call->reply, "items"));
     return true;
 }
@@ -149,8 +167,9 @@ const struct route monitoring_routes[] = {
      "Samples", "step"},
     {"GET", OF_TASK "/links", "listLinks", ACCESS_VIEWER, list_links, "Its source tables, as `calve status` has them",
      NULL, "Link", "search|state", ROUTE_PAGED},
-    {"GET", OF_TASK "/log", "listLog", ACCESS_VIEWER, list_log, "Its latest log lines", NULL, "LogLine",
-     "search|level|after", ROUTE_PAGED},
+    {"GET", OF_TASK "/log", "listLog", ACCESS_VIEWER, list_log,
+     "Its latest log lines. Their text is for those who may see its rows", NULL, "LogLine", "search|level|after",
+     ROUTE_PAGED},
     {"GET", OF_TASK "/events", "listEvents", ACCESS_VIEWER, list_events, "Its events: state, ddl, restart and reset",
      NULL, "Event", "search|kind|after", ROUTE_PAGED},
     {"GET", OF_TASK "/bad-rows", "listBadRows", ACCESS_EDITOR, list_bad_rows, "Rows that it has diverted", NULL,

@@ -6,6 +6,7 @@
 #include "server/api/life.h"
 #include "server/api/probes.h"
 #include "server/api/routes.h"
+#include "server/api/withholding.h"
 #include "server/objects.h"
 
 #define COLUMNS                                                                                                        \
@@ -50,6 +51,11 @@ bool tasks_are_open(struct call *call, int64_t id)
     return true;
 }
 
+bool tasks_may_work_on(struct call *call, int64_t id)
+{
+    return call->access >= ACCESS_EDITOR && tasks_are_open(call, id);
+}
+
 bool tasks_take_own(struct call *call, json_t **task)
 {
     return tasks_take(call, task) && (tasks_are_open(call, call->id) ||
@@ -67,8 +73,10 @@ static bool list_tasks(struct call *call)
               "Is?s?sO?", call->workspace, json_text_at(call->query, "state"), json_text_at(call->query, "kind"),
               json_text_at(call->query, "search"), json_object_get(call->query, "uses"));
     const json_t *tasks = json_object_get(call->reply, "items");
-    for (size_t i = 0; i < json_array_size(tasks); i++)
+    for (size_t i = 0; i < json_array_size(tasks); i++) {
         life_add_actions(call, json_array_get(tasks, i));
+        withhold_from_task(call, json_array_get(tasks, i));
+    }
     return true;
 }
 
@@ -87,6 +95,7 @@ bool tasks_get(struct call *call)
                    "SELECT id, name, paused AS 'paused:bool' FROM task_rules JOIN objects ON id = rule WHERE task = ?",
                    "I", call->id));
     life_add_actions(call, task);
+    withhold_from_task(call, task);
     return call_found(call, task, "task");
 }
 

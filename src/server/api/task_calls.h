@@ -8,7 +8,9 @@
 bool tasks_take(struct call *call, json_t **task);
 /* Whether the caller may use every connection and lake that the task does. */
 bool tasks_are_open(struct call *call, int64_t id);
-/* The same as tasks_take, but only for such a caller. */
+/* The same, and is at least an editor. Only such a caller may see its rows. */
+bool tasks_may_work_on(struct call *call, int64_t id);
+/* The same as tasks_take, but only for a caller to whom the task is open. */
 bool tasks_take_own(struct call *call, json_t **task);
 /* Replies with the path's task, in full. */
 bool tasks_get(struct call *call);

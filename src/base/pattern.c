@@ -7,9 +7,11 @@
 #include <locale.h>
 #include <pcre2.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/log.h"
+#include "base/utf8.h"
 
 #define LONGEST_PATTERN 4096
 #define LONGEST_PROBLEM 160
@@ -154,8 +156,10 @@ static bool glob_matches(const char *glob, const char *text)
     return matches;
 }
 
-static bool regex_matches(const struct wildcard *wildcard, const char *text)
+static bool regex_matches(const struct wildcard *wildcard, const char *name)
 {
+    char *text = text_copy(name);
+    utf8_scrub(text); /* PCRE2 would refuse the whole name for one byte */
     pcre2_match_data *data = pcre2_match_data_create(1, NULL);
     int result = pcre2_match(wildcard->regex, (PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED, 0, 0, data, NULL);
     /* Where backtracking gives up, this way needs none. A table that its pattern missed could go out unmasked. */
@@ -172,8 +176,12 @@ static bool regex_matches(const struct wildcard *wildcard, const char *text)
     if (result < PCRE2_ERROR_NOMATCH) {
         PCRE2_UCHAR problem[LONGEST_PROBLEM];
         pcre2_get_error_message(result, problem, sizeof problem);
-        log_warning("the pattern %s counts as not matching %s: %s", wildcard->text, text, (const char *)problem);
+        log_failure(text_format("it cannot be decided whether the pattern %.200s matches %.200s: %s. Write it without "
+                                "back-references and nested repeats, or list the names",
+                                wildcard->text, text, (const char *)problem));
+        _exit(EXIT_FAILURE);
     }
+    free(text);
     return result >= 0;
 }
 

@@ -5,6 +5,9 @@
  *     public.audit_*     a glob: * ? []   "v1.2".log    in double quotes, every character is itself
  *     /shop_\d+\.log/    a PCRE2 regex over schema.table; one with no \. or [.] may instead match the table alone
  *
+ * If PCRE2 cannot decide a match, the process ends with an error: either answer could copy what was to be left out or
+ * masked. So the server must not match names itself.
+ *
  * Once built, a set is read-only and any thread may use it.
  */
 #pragma once

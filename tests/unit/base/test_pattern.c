@@ -48,7 +48,7 @@ static void test_matching(void **state)
         {"/sales.*/", "sales", "orders", true},
         {"/(?!audit\\.).*/", "audit", "log", false},
         {"/(?i)s\\.CAF./", "s", "café", true},
-        {"/s\\..*/", "s", "\xff", false},
+        {"/s\\..*/", "s", "\xff", true},
         /* Backtracking gives up in the first branch. */
         {"/s\\.((\\w+_?)+\\d|\\w+_pii)/", "s", "customers_with_their_addresses_and_phones_pii", true},
         {"/s\\.((\\w+_?)+\\d|\\w+_pii)/", "s", "customers_with_their_addresses_and_phones_pii_old", false},

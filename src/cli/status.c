@@ -38,8 +38,9 @@ static void print_remarks(const json_t *table)
     if (json_text_at(table, "note"))
         display_line("%s: %s", name, json_text_at(table, "note"));
     if (json_int_at(table, "stand_ins"))
-        display_line("%s: %lld values were written as stand-ins, such as the year 9999 for an infinite date", name,
-                     (long long)json_int_at(table, "stand_ins"));
+        display_line("%s: %lld values were written as stand-ins, such as the year 9999 for an infinite date, or a time "
+                     "cut to microseconds",
+                     name, (long long)json_int_at(table, "stand_ins"));
     if (json_int_at(table, "rejected"))
         display_line("%s: %lld bad rows were rejected", name, (long long)json_int_at(table, "rejected"));
     const json_t *events = json_object_get(table, "events");

@@ -130,10 +130,11 @@ json_t *schema_to_json(const struct schema *schema)
     json_t *key = json_array();
     for (uint32_t i = 0; i < schema->field_count; i++) {
         const struct field *field = &schema->fields[i];
-        json_array_append_new(fields, json_pack("{sI ss ss ss* sb ss* so*}", "id", (json_int_t)field->id, "name",
+        json_array_append_new(fields, json_pack("{sI ss ss ss* sb ss* so* so*}", "id", (json_int_t)field->id, "name",
                                                 field->name, "type", type_name(field->type).text, "native",
                                                 field->native, "required", field->required, "attribute",
-                                                field->attribute, "document", field->is_document ? json_true() : NULL));
+                                                field->attribute, "document", field->is_document ? json_true() : NULL,
+                                                "cut", field->is_cut ? json_true() : NULL));
     }
     for (uint32_t i = 0; i < schema->key_count; i++)
         json_array_append_new(key, json_integer(schema->key[i]));
@@ -163,6 +164,7 @@ bool schema_from_json(const json_t *json, const struct schema **schema, struct e
         field->native = arena_text(&read->arena, json_text_at(item, "native"));
         field->required = json_is_true(json_object_get(item, "required"));
         field->attribute = arena_text(&read->arena, json_text_at(item, "attribute"));
+        field->is_cut = json_is_true(json_object_get(item, "cut"));
         field->is_document = json_is_true(json_object_get(item, "document"));
         ok = field->name && json_is_boolean(json_object_get(item, "required")) && json_text_at(item, "type") &&
              type_parse(json_text_at(item, "type"), &field->type);

@@ -20,6 +20,7 @@ struct field {
     bool identifies;       /* in a target: readers are told that such fields together identify a row */
     bool unfed;            /* in a target that `keeps_native_types`: no source table gives it values any more */
     bool is_document;      /* in an open schema: the whole record, from which the attributes are taken */
+    bool is_cut;           /* in a source: a time whose digits past the microsecond are left out, and counted */
     const char *attribute; /* there: the top-level name in the record, which `name` may differ from; else NULL */
     /* In a target: the texts of its values in rows from before it was added, and in new rows that give none; or NULL.
      */

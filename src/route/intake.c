@@ -35,6 +35,20 @@ static bool key_messages(struct intake *self, const struct rules *rules, struct 
     return true;
 }
 
+/* Rows that differ only in the digits which were cut would replace each other. */
+static bool check_key_is_whole(const struct schema *rows, const struct rules *rules, struct error *err)
+{
+    for (size_t i = 0; i < rules->key_count; i++) {
+        uint32_t index = schema_find_name(rows, rules->key[i]);
+        if (index < rows->field_count && rows->fields[index].is_cut)
+            return error_set(err, ERROR_USAGE,
+                             "a rule's key names the column %s, which is cut to microseconds, so two keys could become "
+                             "one. Set source.fine_times to text",
+                             rules->key[i]);
+    }
+    return true;
+}
+
 bool intake_create(const struct schema *source, const struct rules *rules, const json_t *former_names,
                    struct intake **intake, struct error *err)
 {
@@ -52,8 +66,9 @@ bool intake_create(const struct schema *source, const struct rules *rules, const
     bool ok = !rules->steps.count || program_create(&input, &self->program, err);
     if (ok)
         self->output = schema_retain(self->program ? program_output(self->program) : source);
-    ok = ok && (!rules->takes_messages || !rules->key_count || rules->write == WRITE_APPEND ||
-                key_messages(self, rules, err));
+    ok =
+        ok && check_key_is_whole(self->output, rules, err) &&
+        (!rules->takes_messages || !rules->key_count || rules->write == WRITE_APPEND || key_messages(self, rules, err));
     *intake = ok ? self : NULL;
     if (!ok)
         intake_release(self);

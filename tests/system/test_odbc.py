@@ -243,6 +243,28 @@ def test_sql_server_is_left_to_the_source_that_checks_its_policies(calve, lake):
 
 
 @slow
+def test_a_time_that_is_declared_finer_than_microseconds_is_text_in_a_key(source, postgresql_task, lake):
+    """No driver that the tests can install has such a type, so PostgreSQL's catalog is made to claim one."""
+    source.execute("""
+        create table t (id timestamp primary key, fine timestamp, at timestamp);
+        insert into t values ('2020-01-01 00:00:00.000001', '2020-01-02', '2020-01-03');
+        update pg_attribute set atttypmod = 9 where attrelid = 't'::regclass and attname in ('id', 'fine');
+    """)
+    assert "fine is cut to microseconds" in postgresql_task.once().stderr
+    key, at = "2020-01-01 00:00:00.000001", datetime(2020, 1, 3)
+    assert PYICEBERG.read(lake, ("public", "t")).rows == [(key, datetime(2020, 1, 2), at)]
+    postgresql_task.set("source.fine_times=text").once()
+    assert PYICEBERG.read(lake, ("public", "t")).rows == [(key, "2020-01-02 00:00:00", at)]
+
+
+def test_a_pattern_that_cannot_be_decided_copies_nothing(sqlite, task, lake):
+    sqlite.create("customers_with_their_addresses_and_phones_pii")
+    refusal = task.once("--exclude", r"/(\w+_?)+\1\d|\w+_pii/", expect=1).stderr
+    assert "cannot be decided" in refusal and "back-references" in refusal
+    assert not list(lake.path.glob("main/*"))
+
+
+@slow
 def test_rows_of_a_table_that_inherits_are_not_its_parents(source, postgresql_task, lake):
     source.execute("""
         create table parent (id int primary key, at timestamp); insert into parent values (1, '2020-01-01');

@@ -109,6 +109,34 @@ def test_keys_keep_all_seven_digits(mirror):
 
 
 @slow
+def test_a_seventh_digit_is_counted_when_it_is_cut_and_can_be_kept(mirror):
+    task, start = mirror.task, "2024-01-01 00:00:00"
+    mirror.source.create("t", "id int primary key, at datetime2")
+    mirror.insert("t", [(1, f"{start}.0000010"), (2, f"{start}.0000019"), (3, f"{start}.0000001")])
+    assert "source.fine_times" in task.once().stderr
+    assert task.table("dbo.t")["stand_ins"] == 2
+    mirror.source.execute(f"update t set at = '{start}.0000028' where id = 2")
+    mirror.source.execute("delete from t where id = 3")
+    task.once()
+    mirror.assert_holds("t", "id at", *[(n, datetime(2024, 1, 1, microsecond=n)) for n in (1, 2)])
+    assert task.table("dbo.t")["stand_ins"] == 3
+    task.set("source.fine_times=text").once()
+    mirror.assert_holds("t", "id at", (1, f"{start}.0000010"), (2, f"{start}.0000028"))
+    assert task.table("dbo.t")["stand_ins"] == 0
+
+
+@slow
+def test_a_rules_key_cannot_be_a_time_that_is_cut(mirror):
+    rows = [(n, f"2024-01-01 00:00:00.000000{n}") for n in (1, 2)]
+    mirror.source.create("t", "id int primary key, at datetime2 not null")
+    mirror.insert("t", rows)
+    mirror.task.configure(tables=[{"match": "t", "key": ["at"]}])
+    assert "two keys could become one" in mirror.task.once(expect=2).stderr
+    mirror.task.set("source.fine_times=text").once()
+    mirror.assert_holds("t", "id at", *rows)
+
+
+@slow
 def test_half_a_surrogate_pair_is_a_bad_row(mirror):
     mirror.source.create("t", "id int primary key, s nvarchar(5)")
     mirror.source.execute("insert into t values (1, cast(0x3dd8 as nvarchar(5)))")

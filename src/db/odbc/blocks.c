@@ -41,6 +41,7 @@ struct blocks {
     bool ended;
     SQLUSMALLINT statuses[BLOCK_ROWS];
     struct buffer value;
+    ARRAY(uint32_t) cut_rows; /* one for each of the batch's stand-ins */
 };
 
 /* ---- Binding ---- */
@@ -146,6 +147,15 @@ static void put_time(struct blocks *self, const struct slot *slot, struct column
     if (time.year < 1 || time.year > 9999 || !time.month || !time.day) {
         put_bad(self, slot, column, "the date is not of the years 1 to 9999");
         return;
+    }
+    if (time.fraction % 1000) {
+        if (!self->batch->schema->fields[slot->field].is_cut) {
+            put_bad(self, slot, column,
+                    "the time has digits past the microsecond, which its column is not declared with");
+            return;
+        }
+        self->batch->stand_ins++;
+        ARRAY_PUSH(self->cut_rows, column->count);
     }
     int64_t days = calendar_days(time.year, time.month, time.day);
     int64_t seconds = (time.hour * 60 + time.minute) * 60 + time.second;
@@ -356,6 +366,7 @@ bool blocks_next(struct blocks *self, const struct batch **batch, struct error *
 {
     struct batch *rows = self->batch;
     batch_clear(rows);
+    self->cut_rows.count = 0;
     while (!self->ended && rows->rows + self->block_rows <= BATCH_ROWS && batch_memory(rows) < BATCH_BYTES) {
         if (!read_block(self, err))
             return false;
@@ -363,6 +374,11 @@ bool blocks_next(struct blocks *self, const struct batch **batch, struct error *
     }
     *batch = rows->rows ? rows : NULL;
     return true;
+}
+
+const uint32_t *odbc_rows_cut(const struct odbc_rows *rows)
+{
+    return rows->blocks->cut_rows.items;
 }
 
 bool blocks_open(struct odbc *odbc, const struct schema *schema, const struct odbc_output *outputs,
@@ -395,6 +411,7 @@ void blocks_close(struct blocks *self)
     }
     free(self->slots);
     buffer_free(&self->value);
+    free(self->cut_rows.items);
     batch_destroy(self->batch);
     free(self);
 }

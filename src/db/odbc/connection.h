@@ -30,6 +30,7 @@ struct odbc {
     const struct latch *cancel; /* may be NULL */
     char product[64];           /* as the driver names the database, such as "SQLite" */
     unsigned timeout_s;         /* for each later statement, which then fails with ERROR_TRANSIENT; 0 for none */
+    bool fine_times_as_text;    /* for the owner: how it describes times with digits past the microsecond */
     char state[6];              /* the SQLSTATE of the last failure */
     int code;                   /* and the server's code for it, or 0 */
     struct odbc_result result;  /* of the last odbc_query */

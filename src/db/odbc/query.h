@@ -56,7 +56,7 @@ void odbc_result_free(struct odbc_result *result);
 
 /* ---- As batches ---- */
 
-/* Where a column of the result goes. The driver converts it to the field's type; a timestamp loses its nanoseconds. */
+/* Where a column of the result goes. The driver converts it to the field's type, and cuts only one that `is_cut`. */
 struct odbc_output {
     uint32_t field;
     bool as_text; /* it is read as text and cast exactly instead, for a column that may hold anything */
@@ -83,6 +83,8 @@ bool odbc_rows_open(struct odbc *odbc, struct odbc_sql sql, const struct schema 
                     const struct odbc_output *outputs, struct odbc_rows *rows, struct error *err);
 /* `*batch` is valid until the next call, and NULL at the end. */
 bool odbc_rows_next(struct odbc_rows *rows, const struct batch **batch, struct error *err);
+/* For each of that batch's `stand_ins`, the row whose time was cut. */
+const uint32_t *odbc_rows_cut(const struct odbc_rows *rows);
 void odbc_rows_close(struct odbc_rows *rows); /* takes a zeroed one */
 
 /* Whether its first column has this text. */

@@ -4,6 +4,8 @@
 #include <sqlext.h>
 #include <xxhash.h>
 
+#include "source/odbc/fine_times.h"
+
 /* Places in the results of the catalog functions, which all begin with these three. */
 enum {
     OF_CATALOG,
@@ -30,6 +32,7 @@ enum {
 };
 
 #define LONGEST_SHORT_COLUMN 4000
+#define MICROSECOND_DIGITS 6
 #define OF_PG_TABLE " JOIN pg_namespace n ON n.oid = t.relnamespace WHERE n.nspname = ? AND t.relname = ?"
 
 bool odbc_catalog_is_sqlite(const struct odbc *odbc)
@@ -141,6 +144,9 @@ static void add_field(const struct odbc *odbc, size_t row, struct schema *table)
             is_sized ? arena_format(&table->arena, "%s(%" PRId64 ")", native, size) : arena_text(&table->arena, native),
         .type = odbc_catalog_is_sqlite(odbc) ? type_in_sqlite(type) : type,
         .required = text_equal(odbc_value_at(columns, row, COLUMN_NULLABLE), "0"),
+        /* SQLite's times are text, and are cast exactly. */
+        .is_cut = (type.kind == TYPE_TIMESTAMP || type.kind == TYPE_TIMESTAMPTZ) && !odbc_catalog_is_sqlite(odbc) &&
+                  odbc_number_at(columns, row, COLUMN_DIGITS) > MICROSECOND_DIGITS,
     };
 }
 
@@ -222,6 +228,18 @@ static bool find_heirs(struct odbc *odbc, struct schema *table, struct error *er
     return ok;
 }
 
+static void settle_fine_times(const struct odbc *odbc, struct schema *table)
+{
+    for (uint32_t i = 0; i < table->field_count; i++) {
+        struct field *field = &table->fields[i];
+        if (field->is_cut)
+            fine_times_apply(field, odbc->fine_times_as_text);
+        if (field->is_cut)
+            table->note = arena_format(&table->arena, "%s%s%s", table->note ? table->note : "", table->note ? "; " : "",
+                                       fine_times_note(field, &table->arena));
+    }
+}
+
 static bool describe(struct odbc *odbc, const char *space, const char *const *names, schema_list *tables,
                      struct error *err)
 {
@@ -237,7 +255,10 @@ static bool describe(struct odbc *odbc, const char *space, const char *const *na
     if (!table->field_count)
         table->problem = "the ODBC driver lists none of its columns. Grant SELECT on it, or exclude it";
     ARRAY_PUSH(*tables, table);
-    return !table->field_count || (find_key(odbc, names, table, err) && find_heirs(odbc, table, err));
+    if (table->field_count && !(find_key(odbc, names, table, err) && find_heirs(odbc, table, err)))
+        return false;
+    settle_fine_times(odbc, table);
+    return true;
 }
 
 bool odbc_catalog_tables(struct odbc *odbc, struct selector selector, schema_list *tables, struct error *err)

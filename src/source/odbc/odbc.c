@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "source/odbc/address.h"
 #include "source/odbc/catalog.h"
+#include "source/odbc/fine_times.h"
 #include "source/odbc/polls.h"
 #include "source/odbc/select.h"
 
@@ -73,6 +74,7 @@ static bool open_session(const struct source_config *config, const struct latch 
         close_session(source);
         return false;
     }
+    source->odbc.fine_times_as_text = fine_times_are_text(config->options);
     *opened = source;
     return true;
 }
@@ -225,12 +227,12 @@ static const struct poller poller = {
     .read = read_range,
 };
 
-static const struct option no_options[] = {{0}};
+static const struct option odbc_options[] = {FINE_TIMES_OPTION, {0}};
 
 const struct source_driver odbc_source = {
     .name = "odbc",
     .schemes = "odbc",
-    .options = no_options,
+    .options = odbc_options,
     .leaves_nothing = true,
     .chunks_hold_keys = true,
     .poller = &poller,

@@ -61,6 +61,7 @@ bool ms_catalog_read(struct odbc *odbc, bool uses_log, const uint64_t *id, struc
 {
     ms_catalog_free(catalog);
     catalog->uses_log = uses_log;
+    catalog->fine_times_as_text = odbc->fine_times_as_text;
     const struct ms_server *server = &catalog->server;
     return ms_server_read(odbc, &catalog->server, err) && read_part(odbc, tables_query, id, &catalog->tables, err) &&
            (!uses_log || !server->captures || !server->may_read_changes ||

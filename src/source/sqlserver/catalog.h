@@ -49,7 +49,7 @@ enum {
 /* Zero it to start. */
 struct ms_catalog {
     struct ms_server server;
-    bool uses_log;
+    bool uses_log, fine_times_as_text;
     struct odbc_result tables, columns, keys, filters;
     struct odbc_result captured; /* a row for each column of each instance, the oldest instance first */
 };

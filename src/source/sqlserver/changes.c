@@ -206,16 +206,30 @@ static void append_rows(struct batch *batch, const struct batch *from, uint32_t 
     batch_carry_bad(batch, at, from, first, from->rows - first);
 }
 
+/* Those of old rows are not written. */
+static uint32_t count_cut_times(const struct ms_changes *self, const struct batch *read)
+{
+    const uint32_t *rows = odbc_rows_cut(&self->rows);
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < read->stand_ins; i++) {
+        int32_t operation = column_i32(&read->columns[self->table->field_count + OF_OPERATION], rows[i]);
+        count += operation == INSERTED || operation == AFTER_UPDATE;
+    }
+    return count;
+}
+
 /* An old row waits for its new one, which must be in the same batch. */
 bool ms_changes_next(struct ms_changes *self, struct batch **batch, struct error *err)
 {
-    uint32_t count = 0;
+    uint32_t count = 0, cut_times = 0;
     *batch = NULL;
     for (const struct batch *read = self->work; read && !count;) {
         if (!odbc_rows_next(&self->rows, &read, err))
             return failed(self, err);
-        if (read)
+        if (read) {
             append_rows(self->work, read, 0);
+            cut_times += count_cut_times(self, read);
+        }
         count = self->work->rows - (read && operation_at(self, self->work->rows - 1) == BEFORE_UPDATE);
     }
     if (!count)
@@ -229,6 +243,7 @@ bool ms_changes_next(struct ms_changes *self, struct batch **batch, struct error
     append_rows(rest, self->work, count);
     batch_destroy(self->work);
     self->work = rest;
+    converted->stand_ins = cut_times;
     *batch = converted;
     return true;
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/utf8.h"
+#include "source/odbc/fine_times.h"
 #include "source/sqlserver/state.h"
 #include "source/sqlserver/types.h"
 
@@ -164,9 +165,11 @@ static void set_type(struct describing *self, uint32_t index)
         (struct ms_column_type){odbc_text_at(&self->catalog->columns, row, COLUMN_TYPE),
                                 column_text(self, row, COLUMN_COLLATION), column_number(self, row, COLUMN_LENGTH),
                                 column_number(self, row, COLUMN_PRECISION), column_number(self, row, COLUMN_SCALE)},
-        field->required, &schema->arena, field);
-    if (ms_type_loses_digit(field))
-        add_note(self, arena_format(&self->arena, "%s is cut to microseconds", field->name));
+        &schema->arena, field);
+    if (ms_type_is_fine_time(field))
+        fine_times_apply(field, self->catalog->fine_times_as_text);
+    if (field->is_cut)
+        add_note(self, fine_times_note(field, &self->arena));
     if (!self->catalog->uses_log)
         return;
     const char *collation = ms_type_code_collation(field);

@@ -1,6 +1,7 @@
 #include "source/sqlserver/server.h"
 
 #include "db/odbc/settings.h"
+#include "source/odbc/fine_times.h"
 
 #define TITLE "SQL Server"
 #define URL_FORM "Write it as sqlserver://user:password@host:1433/database"
@@ -103,6 +104,7 @@ bool ms_connect(const struct options *options, const struct latch *cancel, struc
         write_connection_string(&settings, driver, &text);
         ok = odbc_connect(&vendor, buffer_text(&text), settings.url.password, cancel, odbc, err);
         odbc->timeout_s = MS_QUERY_TIMEOUT_S;
+        odbc->fine_times_as_text = fine_times_are_text(options);
     }
     buffer_free(&text);
     arena_free(&settings.arena);

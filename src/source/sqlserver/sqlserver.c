@@ -1,5 +1,6 @@
 #include "source/sqlserver/sqlserver.h"
 
+#include "source/odbc/fine_times.h"
 #include "source/sqlserver/check.h"
 #include "source/sqlserver/copy.h"
 #include "source/sqlserver/snapshot.h"
@@ -11,6 +12,7 @@ static const struct option sqlserver_options[] = {
      "How long the capture job may do nothing before that is logged, and before a copy or `--once` that waits for it "
      "fails.",
      NULL, 100},
+    FINE_TIMES_OPTION,
     {0},
 };
 

@@ -78,7 +78,7 @@ static long size_of(const struct field *field)
     return !bracket ? 0 : bracket[1] == 'm' ? INT32_MAX : strtol(bracket + 1, NULL, 10);
 }
 
-void ms_type_apply(struct ms_column_type type, bool keeps_digits, struct arena *arena, struct field *field)
+void ms_type_apply(struct ms_column_type type, struct arena *arena, struct field *field)
 {
     const struct known *known = find_known(type.name);
     const char *size = "";
@@ -96,13 +96,11 @@ void ms_type_apply(struct ms_column_type type, bool keeps_digits, struct arena *
     bool is_coded = type.collation && words_find("char|varchar|text", bytes_of_text(type.name)).size;
     field->native =
         arena_format(arena, "%s%s%s%s", type.name, size, is_coded ? COLLATE : "", is_coded ? type.collation : "");
-    if (keeps_digits && ms_type_loses_digit(field))
-        field->type = (struct type){TYPE_STRING};
 }
 
-bool ms_type_loses_digit(const struct field *field)
+bool ms_type_is_fine_time(const struct field *field)
 {
-    return field->type.kind != TYPE_STRING && is_one_of(field, "datetime2|datetimeoffset") && size_of(field) == 7;
+    return is_one_of(field, "datetime2|datetimeoffset") && size_of(field) == 7;
 }
 
 bool ms_type_is_large(const struct field *field)

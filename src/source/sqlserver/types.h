@@ -9,13 +9,11 @@ struct ms_column_type {
     int max_length, precision, scale;
 };
 
-/*
- * Sets the field's type, and its native one, which alone tells later how to read it. Under `keeps_digits`, a time with
- * seven digits is a string.
- */
-void ms_type_apply(struct ms_column_type type, bool keeps_digits, struct arena *arena, struct field *field);
+/* Sets the field's type, and its native one, which alone tells later how to read it. */
+void ms_type_apply(struct ms_column_type type, struct arena *arena, struct field *field);
 
-bool ms_type_loses_digit(const struct field *field);
+/* A date and time with seven fractional digits. It can be read as a string too. */
+bool ms_type_is_fine_time(const struct field *field);
 /* A change table may lack its old value. */
 bool ms_type_is_large(const struct field *field);
 /* text, ntext or image, whose old values a change table never has. */

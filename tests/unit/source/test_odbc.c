@@ -93,6 +93,29 @@ static void test_values_are_exact_or_bad(void **state)
     schema_release(table.schema);
 }
 
+static void test_a_time_is_cut_only_where_declared_and_is_counted(void **state)
+{
+    struct error err;
+    assert_ok(odbc_run(*state, "create table t (at timestamp(9))", &err));
+    assert_ok(
+        odbc_run(*state, "insert into t values ('2024-01-01 00:00:00.000001'), ('2024-01-01 00:00:00.0000029')", &err));
+    for (int is_cut = 0; is_cut < 2; is_cut++) {
+        struct odbc_rows rows;
+        const struct batch *batch;
+        struct schema *schema = schema_create("main", "t", 1);
+        schema->fields[0] = (struct field){1, .name = "at", .type = {TYPE_TIMESTAMP}, .is_cut = is_cut};
+        assert_ok(odbc_rows_open(*state, ODBC_SQL("select at from t"), schema, NULL, &rows, &err));
+        assert_ok(odbc_rows_next(&rows, &batch, &err));
+        assert_int_equal(batch->stand_ins, is_cut);
+        assert_int_equal(batch->bad.count, !is_cut);
+        assert_int_equal(is_cut ? odbc_rows_cut(&rows)[0] : batch->bad.items[0].row, 1);
+        if (is_cut)
+            assert_int_equal(column_i64(&batch->columns[0], 1) - column_i64(&batch->columns[0], 0), 1);
+        odbc_rows_close(&rows);
+        schema_release(schema);
+    }
+}
+
 static void test_long_values_arrive_whole(void **state)
 {
     struct error err;
@@ -228,6 +251,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         CONNECTED(test_values_are_exact_or_bad),
+        CONNECTED(test_a_time_is_cut_only_where_declared_and_is_counted),
         CONNECTED(test_long_values_arrive_whole),
         CONNECTED(test_chunks_cover_each_row_once_and_rows_are_fetched_by_key),
         CONNECTED(test_decimals_are_exact_or_bad),

@@ -26,8 +26,7 @@ static void print_text(const struct report *report)
         if (finding->fix)
             display_line("        %s %s", finding->level == FINDING_FIXED ? "ran:" : "fix:", finding->fix);
     }
-    display_line("%s",
-                 report_passed(report) ? "The task is ready to run." : "The task is not ready; mend what failed.");
+    display_line("%s", report_passed(report) ? "The task is ready to run." : "The task is not ready; fix what failed.");
 }
 
 static bool run_check(const struct task *task, const struct arguments *arguments, struct error *err)
@@ -44,7 +43,7 @@ const struct command check_command = {
     .name = "check",
     .usage = "[SOURCE] TARGET | -f task.yaml",
     .summary = "test connections, privileges and log settings",
-    .details = "Tests both ends of the task, and gives each failure with the statement that mends it. It changes\n"
+    .details = "Tests both ends of the task, and gives each failure with the statement that fixes it. It changes\n"
                "nothing without --fix, and exits 1 if anything failed.",
     .operands = OPERANDS_TASK_OR_TARGET,
     .flags = TASK_FLAGS | FLAG_FIX | FLAG_JSON,

@@ -132,7 +132,7 @@ static bool run_verify(const struct task *task, const struct arguments *argument
 const struct command verify_command = {
     .name = "verify",
     .usage = "SOURCE TARGET | -f task.yaml",
-    .summary = "compare the target with the source, and mend what differs",
+    .summary = "compare the target with the source, and fix what differs",
     .details = "Reads the source and the target's files, and names the rows that are missing, extra or different. The\n"
                "source and the task may keep running. It exits 1 if a table differs or is behind.\n\n"
                "  calve verify postgres://app@db/shop ./lake\n"

@@ -357,7 +357,7 @@ bool comparisons_make(struct run *run, struct table *table, struct error *err)
     table->comparison = NULL;
     table->rested_ms = clock_steady_ms() + REST_FACTOR * (clock_steady_ms() - began_ms);
     if (ok && self.overflowed)
-        table_needs_copy(run, table, "a comparison found too many differences to mend one by one", 0);
+        table_needs_copy(run, table, "a comparison found too many differences to fix one by one", 0);
     fault_point("poll.compared");
     drop_kept(&self);
     free(self.kept.items);

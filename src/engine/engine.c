@@ -60,7 +60,7 @@ static bool check_none_blocked(const text_list *blocked, struct error *err)
         buffer_printf(&names, " and %zu more", blocked->count - BLOCKED_TABLES_NAMED);
     bool ok = blocked->count == 0 || error_set(err, ERROR_FAILED,
                                                "%s %s blocked; all other tables are up to date. `calve status` "
-                                               "says why, and what mends it",
+                                               "says why, and what fixes it",
                                                buffer_text(&names), blocked->count == 1 ? "is" : "are");
     buffer_free(&names);
     return ok;

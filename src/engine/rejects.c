@@ -69,7 +69,7 @@ static bool refuse(const struct task *task, const struct mapping_input *input, c
                      reject->column, buffer_text(&key), reject->reason);
     else
         error_format(err, task->on_bad_row == BAD_ROW_STOP ? ERROR_FAILED : ERROR_TABLE,
-                     "column %s of the row with %s: %s. Mend the source, or choose another runtime.on_bad_row or type "
+                     "column %s of the row with %s: %s. Fix the source, or choose another runtime.on_bad_row or type "
                      "in a rule; then run `calve resync --table %s.%s`",
                      reject->column, buffer_text(&key), reject->reason, batch->schema->space, batch->schema->name);
     buffer_free(&key);

@@ -166,7 +166,7 @@ bool queries_confirm(const struct schema *table, const struct schema *result, st
 bool queries_row_failed(const char *code, struct error *err)
 {
     return error_set(err, ERROR_TABLE,
-                     "its query fails with the error code %s. Run it in the source to see why, and mend it in "
+                     "its query fails with the error code %s. Run it in the source to see why, and fix it in "
                      "source.queries",
                      code);
 }

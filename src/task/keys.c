@@ -212,10 +212,24 @@ const struct key_group *key_groups(const struct drivers *drivers, struct arena *
     return groups;
 }
 
+static bool have_same_keys(const struct option *a, const struct option *b)
+{
+    while (a->key && b->key && text_equal(a->key, b->key) && text_equal(a->help, b->help) &&
+           text_equal(a->fallback, b->fallback) && text_equal(a->words, b->words))
+        a++, b++;
+    return !a->key && !b->key;
+}
+
 void task_print_keys(const struct drivers *drivers, bool markdown, FILE *out)
 {
     struct arena arena = {0};
-    for (const struct key_group *group = key_groups(drivers, &arena); group->keys; group++)
-        print_group(group, markdown, &arena, out);
+    for (const struct key_group *group = key_groups(drivers, &arena); group->keys; group++) {
+        struct key_group alike = *group;
+        for (; group[1].keys && have_same_keys(alike.keys, group[1].keys); group++) {
+            int names_size = (int)(strrchr(alike.title, ' ') - alike.title);
+            alike.title = arena_format(&arena, "%.*s, %s", names_size, alike.title, group[1].title);
+        }
+        print_group(&alike, markdown, &arena, out);
+    }
     arena_free(&arena);
 }

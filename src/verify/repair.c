@@ -54,7 +54,7 @@ static bool run_once(const struct inquiry *inquiry, struct error *err)
 {
     struct engine *engine;
     if (inquiry->end.record.header.retired)
-        return error_set(err, ERROR_FAILED, "the task %s is retired, so only a new `calve sync` can mend its tables",
+        return error_set(err, ERROR_FAILED, "the task %s is retired, so only a new `calve sync` can fix its tables",
                          inquiry->task->name);
     if (!check_unedited(inquiry, err) ||
         !engine_create(inquiry->task, (struct engine_options){.once = true, .stands_in = true}, &engine, err))

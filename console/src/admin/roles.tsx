@@ -7,7 +7,7 @@ import { useSession } from "../shell/session";
 export type Role = Schemas["Role"];
 
 export const ROLES: Record<Role, { label: string; may: string }> = {
-  viewer: { label: t("Viewer"), may: t("Sees tasks, figures, logs and alerts") },
+  viewer: { label: t("Viewer"), may: t("Sees tasks, figures and alerts") },
   editor: { label: t("Editor"), may: t("Changes tasks, connections, targets and alerts, and sees rows") },
   admin: { label: t("Admin"), may: t("Edits, gives roles, sets policies and reads the audit log") },
 };

@@ -140,7 +140,7 @@ export const zh = {
   "Each has its own tasks, connections, targets and members.": "每个工作空间都有独立的任务、连接、目标端和成员。",
   "You are here": "当前",
   Viewer: "访客",
-  "Sees tasks, figures, logs and alerts": "查看任务、指标、日志和告警",
+  "Sees tasks, figures and alerts": "查看任务、指标和告警",
   Editor: "编辑者",
   "Changes tasks, connections, targets and alerts, and sees rows": "修改任务、连接、目标端和告警，并可查看数据",
   Admin: "管理员",

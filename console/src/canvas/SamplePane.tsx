@@ -112,7 +112,7 @@ function Result() {
   if (sample.result?.concealed)
     return (
       <Text size="sm" c="dimmed">
-        {t("Rows are shown again once the marked step is mended, as the steps hide some of their values.")}
+        {t("Rows are shown again once the marked step is fixed, as the steps hide some of their values.")}
       </Text>
     );
 

@@ -66,7 +66,7 @@ export const zh = {
   "The task would not start like this": "任务按此配置无法启动",
   "Use this lane only for {{table}}": "此泳道仅用于 {{table}}",
   "This step does not run yet, so these are the rows that would reach it.": "此步骤尚不能运行，以下是它的输入数据。",
-  "Rows are shown again once the marked step is mended, as the steps hide some of their values.":
+  "Rows are shown again once the marked step is fixed, as the steps hide some of their values.":
     "部分值需要由步骤隐藏，修正标出的步骤后才会再次显示数据。",
   "{{count, number}} left out": "过滤掉 {{count, number}} 行",
   "new: {{names}}": "新增：{{names}}",

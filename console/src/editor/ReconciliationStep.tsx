@@ -74,7 +74,7 @@ export function ReconciliationStep() {
             />
             <Checkbox
               label={t("Repair what differs")}
-              description={t("The target's rows are mended from the source, which is never changed.")}
+              description={t("The target's rows are repaired from the source, which is never changed.")}
               checked={plan.repair ?? false}
               onChange={({ target }) => set(["verify", "repair"], target.checked)}
             />

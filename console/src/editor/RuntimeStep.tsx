@@ -17,7 +17,7 @@ import { advancedOf } from "./views";
 
 const BAD_ROW_POLICIES: Explained = {
   block: [t("Block its table"), t("The other tables go on.")],
-  stop: [t("Stop the task"), t("Nothing goes on until it is mended.")],
+  stop: [t("Stop the task"), t("Nothing goes on until it is fixed.")],
   divert: [t("Set the row aside"), t("It is kept in a table of rejects, with the reason.")],
   skip: [t("Skip the row"), t("It is only counted.")],
 };

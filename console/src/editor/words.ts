@@ -100,11 +100,11 @@ export const zh = {
   "When to compare": "对账时间",
   "Minute, hour, day, month and weekday, as in crontab and in UTC.":
     "依次为分、时、日、月、星期，格式同 crontab，按 UTC 计。",
-  "The target's rows are mended from the source, which is never changed.":
+  "The target's rows are repaired from the source, which is never changed.":
     "以源端为准修复目标端中的数据，源端不会被修改。",
   "Block its table": "阻塞该表",
   "The other tables go on.": "其他表继续同步。",
-  "Nothing goes on until it is mended.": "修复之前所有表都停止同步。",
+  "Nothing goes on until it is fixed.": "修复之前所有表都停止同步。",
   "Set the row aside": "归档脏数据",
   "It is kept in a table of rejects, with the reason.": "该行连同原因写入脏数据表。",
   "Skip the row": "跳过该行",

@@ -40,7 +40,7 @@ function Diverted({ task, rows }: { task: Task; rows: Schemas["BadRow"][] }) {
     <Card padding={0}>
       <Group p="md" pb="xs" justify="space-between">
         <Text size="sm" c="dimmed">
-          {t("These were left out of the target. Mend the source or the rule, then read them again.")}{" "}
+          {t("These were left out of the target. Fix the source or the rule, then read them again.")}{" "}
           {rows.length === MOST_SHOWN && t("Only the first {{most}} are shown.", { most: MOST_SHOWN })}
         </Text>
         <Button

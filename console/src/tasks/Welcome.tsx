@@ -72,7 +72,7 @@ function Steps({ connections, lakes }: { connections: Made; lakes: Made }) {
         current={current}
         icon={Database}
         title={t("Connect a database")}
-        text={t("Paste its URL. A test tells you what it lacks, and how to mend that.")}
+        text={t("Paste its URL. A test tells you what it lacks, and how to fix that.")}
         made={connections}
       >
         <Button variant={variant(1)} onClick={() => setDrawer("connection")}>

@@ -51,6 +51,14 @@ function timeLabel(time: number, step: number) {
   return (step < 60 ? seconds : step >= 86400 || isMidnight ? days : minutes).format(date);
 }
 
+const VALUE_AXIS_WIDTH = 56;
+
+/** Labels are chosen before the chart is laid out, so its elements still have their former sizes. */
+function hasRoomAfter({ scales, width }: uPlot, time: number) {
+  const { min = 0, max = 0 } = scales.x ?? {};
+  return ((max - time) / (max - min)) * (width - VALUE_AXIS_WIDTH) >= 20;
+}
+
 /** A value between two gaps has no line, so it gets a dot. */
 function loneValues(chart: uPlot, series: number) {
   const values = Array.from(chart.data[series] ?? []);
@@ -80,12 +88,12 @@ export function optionsOf(plot: Plot, theme: MantineTheme, isDark: boolean): Omi
         space: 64,
         incrs: TIME_STEPS,
         values: (chart, times, _axis, _space, step) =>
-          times.map((time) => (chart.valToPos(time, "x") > chart.over.clientWidth - 20 ? "" : timeLabel(time, step))),
+          times.map((time) => (hasRoomAfter(chart, time) ? timeLabel(time, step) : "")),
       },
       {
         ...axis,
         grid,
-        size: 56,
+        size: VALUE_AXIS_WIDTH,
         space: 26,
         ...(plot.isBytes && { incrs: POWERS_OF_TWO }),
         values: (_chart, values) => values.map((value) => (value ? plot.format(value) : "0")),

@@ -54,7 +54,7 @@ export const zh = {
   "Calve copies your tables, then follows every change to them.": "Calve 先全量同步你的表，再持续跟随每一次变更。",
   "Step {{number}} of 3": "第 {{number}} 步，共 3 步",
   "Connect a database": "连接数据库",
-  "Paste its URL. A test tells you what it lacks, and how to mend that.":
+  "Paste its URL. A test tells you what it lacks, and how to fix that.":
     "粘贴它的 URL。连通性测试会告诉你缺少什么、如何修复。",
   "Add a connection": "添加连接",
   "Choose where it goes": "选择数据去向",
@@ -201,7 +201,7 @@ export const zh = {
   "Came as": "操作类型",
   "Why it is bad": "原因",
   "The whole row": "整行数据",
-  "These were left out of the target. Mend the source or the rule, then read them again.":
+  "These were left out of the target. Fix the source or the rule, then read them again.":
     "这些行未写入目标端。修正源端数据或规则后，可重新读取。",
   "Only the first {{most}} are shown.": "仅显示前 {{most}} 行。",
   "Read them again": "重新读取",

@@ -21,7 +21,7 @@ static bool refuse(const struct kafka_client *client, rd_kafka_resp_err_t code, 
     case RD_KAFKA_RESP_ERR_POLICY_VIOLATION:
     case RD_KAFKA_RESP_ERR_TOPIC_DELETION_DISABLED:
         kind = ERROR_TABLE;
-        fix = ". Mend that in Kafka, or give the table another name with `into`";
+        fix = ". Fix that in Kafka, or give the table another name with `into`";
         break;
     case RD_KAFKA_RESP_ERR_INVALID_CONFIG:
     case RD_KAFKA_RESP_ERR_INVALID_PARTITIONS:

@@ -182,7 +182,7 @@ static bool retire(struct call *call, int lock_fd)
              (call_composed(call, &composition, task_compose_dropped(&composition, task, &err), &err) &&
               call_command(call, composition.launch, json_pack("[s]", "retire"), false, NULL)))) ||
            call_fail(call, call->status, "force",
-                     "the source may still keep its log for this task: %s. Mend that, or delete it with force",
+                     "the source may still keep its log for this task: %s. Fix that, or delete it with force",
                      json_text_at(json_object_get(call->reply, "error"), "message"));
 }
 

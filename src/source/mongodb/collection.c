@@ -227,6 +227,6 @@ bool collection_failed(const struct mongo *mongo, struct error *err)
                          "this user may not read it. `calve check` gives the command that grants that");
     default:
         return err->kind == ERROR_FAILED &&
-               error_set(err, ERROR_TABLE, "%s. Mend that in the source, or exclude the collection", cause.message);
+               error_set(err, ERROR_TABLE, "%s. Fix that in the source, or exclude the collection", cause.message);
     }
 }

@@ -50,7 +50,7 @@ bool my_session_table_failed(const struct my *my, struct error *err)
         return error_set(err, ERROR_STALE, "the table changed: %s", cause.message);
     return error_set(err, ERROR_TABLE, "%s. %s", cause.message,
                      my_is_denial(code) ? "`calve check` gives the statement that grants the access"
-                                        : "Mend that in the source, or exclude the table");
+                                        : "Fix that in the source, or exclude the table");
 }
 
 /* `position` may be NULL, for the wait alone. */

@@ -76,5 +76,5 @@ bool odbc_table_failed(const struct odbc_table *table, struct error *err)
     if (words_find("42S02|42S22|42P01|42703", bytes_of_text(odbc->state)).size ||
         (table->dialect->is_stale && table->dialect->is_stale(odbc->code)))
         return error_set(err, ERROR_STALE, "the table changed: %s", cause.message);
-    return error_set(err, ERROR_TABLE, "%s. Mend that in the source, or exclude the table", cause.message);
+    return error_set(err, ERROR_TABLE, "%s. Fix that in the source, or exclude the table", cause.message);
 }

@@ -99,7 +99,7 @@ bool session_table_failed(const struct source *source, struct error *err)
     if (pg_state_in(sqlstate, "42501"))
         return error_set(err, ERROR_TABLE, "%s. `calve check` gives the statement that grants the access",
                          err->message);
-    return error_set(err, ERROR_TABLE, "%s. Mend that in the source, or exclude the table", err->message);
+    return error_set(err, ERROR_TABLE, "%s. Fix that in the source, or exclude the table", err->message);
 }
 
 bool session_freeze(struct source *source, const struct schema *table, char **snapshot, struct error *err)

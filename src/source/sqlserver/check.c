@@ -33,7 +33,7 @@ static bool mend(const struct checking *self, const char *subject, const char *m
         return false;
     report_add(self->report, mended ? FINDING_FIXED : FINDING_FAILED, subject,
                self->fix && !mended
-                   ? arena_format(&self->report->arena, "%s, and this user cannot mend that: %s", message, err->message)
+                   ? arena_format(&self->report->arena, "%s, and this user cannot fix that: %s", message, err->message)
                    : message,
                statement);
     return true;

@@ -113,7 +113,7 @@ static bool take_stored(void *self, const struct batch *stored, struct error *er
     if (stored->bad.count)
         return error_set(err, ERROR_TABLE,
                          "a row that changes has a value in the target's column %s that Calve cannot keep: %s. "
-                         "Mend it there, and run `calve resync` for the table",
+                         "Fix it there, and run `calve resync` for the table",
                          stored->schema->fields[stored->bad.items->column].name, stored->bad.items->reason);
     struct key_entry *keys = memory_resize(NULL, stored->rows, sizeof *keys);
     key_entries(stored, 0, 0, keys);

@@ -89,7 +89,7 @@ bool refuse_row(struct batch *refused, const struct batch *batch, uint32_t row, 
 {
     if (refused->rows >= MOST_REFUSED) {
         err->kind = ERROR_TABLE;
-        return error_wrap(err, "the target refuses over %d rows at once. Mend the table's types or constraints there",
+        return error_wrap(err, "the target refuses over %d rows at once. Fix the table's types or constraints there",
                           MOST_REFUSED);
     }
     leave_out_row(refused, batch, row);

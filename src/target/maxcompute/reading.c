@@ -93,7 +93,7 @@ static bool pass_on_exact(void *self, const struct batch *batch, struct error *e
 {
     const struct sink *sink = self;
     if (batch->bad.count)
-        return error_set(err, ERROR_TABLE, "Calve cannot keep a value of the target's column %s: %s. Mend it there",
+        return error_set(err, ERROR_TABLE, "Calve cannot keep a value of the target's column %s: %s. Fix it there",
                          batch->schema->fields[batch->bad.items->column].name, batch->bad.items->reason);
     return sink->put(sink->self, batch, err);
 }

@@ -105,6 +105,6 @@ bool blame_collection(const struct mongo *mongo, struct error *err)
 {
     struct error cause = *err;
     return err->kind == ERROR_FAILED && mongo->code &&
-           error_set(err, ERROR_TABLE, "%s. Mend that in the target, and run `calve resync` for the table",
+           error_set(err, ERROR_TABLE, "%s. Fix that in the target, and run `calve resync` for the table",
                      cause.message);
 }

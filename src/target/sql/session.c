@@ -118,6 +118,6 @@ bool session_blame_table(const struct link *link, struct error *err)
         return false;
     if (link->refusal == REFUSAL_MISSING)
         return error_set(err, ERROR_STALE, "a table has gone from the target: %s", cause.message);
-    return error_set(err, ERROR_TABLE, "%s. Mend that in the target, and run `calve resync` for the table",
+    return error_set(err, ERROR_TABLE, "%s. Fix that in the target, and run `calve resync` for the table",
                      cause.message);
 }

@@ -19,7 +19,7 @@
 #define STOPPED "pending_start|paused|finished|failed"
 #define INTERRUPTED "paused|failed"
 
-void life_add_actions(struct call *call, json_t *task)
+void life_add_actions(json_t *task, bool is_allowed)
 {
     bool has_run = json_flag_at(task, "has_run");
     const char *reason = json_text_at(task, "reason");
@@ -38,7 +38,6 @@ void life_add_actions(struct call *call, json_t *task)
         {"edit", true},
         {"delete", true},
     };
-    bool is_allowed = tasks_may_work_on(call, json_int_at(task, "id"));
     json_t *names = json_array();
     for (size_t i = 0; is_allowed && i < COUNT_OF(actions); i++)
         if (actions[i].applies)

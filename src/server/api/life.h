@@ -3,5 +3,5 @@
 
 #include "server/api/call.h"
 
-/* Adds to a Task of a reply the `actions` that its state allows the caller, and that would change something. */
-void life_add_actions(struct call *call, json_t *task);
+/* Adds to a Task of a reply the `actions` that its state allows and that would change something, or none. */
+void life_add_actions(json_t *task, bool is_allowed);

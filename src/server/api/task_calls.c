@@ -42,13 +42,28 @@ static bool may_use(struct call *call, const char *id)
     return json_flag_at(call->usable, id);
 }
 
-bool tasks_are_open(struct call *call, int64_t id)
+static bool may_use_all(struct call *call, const json_t *used)
 {
-    const json_t *used = store_rows(call->scope, "SELECT CAST(object AS TEXT) AS id FROM uses WHERE task = ?", "I", id);
     for (size_t i = 0; i < json_array_size(used); i++)
         if (!may_use(call, json_text_at(json_array_get(used, i), "id")))
             return false;
     return true;
+}
+
+bool tasks_are_open(struct call *call, int64_t id)
+{
+    return may_use_all(call,
+                       store_rows(call->scope, "SELECT CAST(object AS TEXT) AS id FROM uses WHERE task = ?", "I", id));
+}
+
+/* That is usual, and spares a query for each task of a page. */
+static bool may_work_on_all(struct call *call)
+{
+    return call->access >= ACCESS_EDITOR &&
+           may_use_all(call, store_rows(call->scope,
+                                        "SELECT DISTINCT CAST(object AS TEXT) AS id FROM uses JOIN tasks ON "
+                                        "tasks.id = task WHERE workspace = ?",
+                                        "I", call->workspace));
 }
 
 bool tasks_may_work_on(struct call *call, int64_t id)
@@ -64,6 +79,13 @@ bool tasks_take_own(struct call *call, json_t **task)
                                                 "An admin of the workspace can change that"));
 }
 
+static void fit_to_caller(json_t *task, bool may_work_on_it)
+{
+    life_add_actions(task, may_work_on_it);
+    if (!may_work_on_it)
+        withhold_from_task(task);
+}
+
 static bool list_tasks(struct call *call)
 {
     call_page(call,
@@ -73,9 +95,10 @@ static bool list_tasks(struct call *call)
               "Is?s?sO?", call->workspace, json_text_at(call->query, "state"), json_text_at(call->query, "kind"),
               json_text_at(call->query, "search"), json_object_get(call->query, "uses"));
     const json_t *tasks = json_object_get(call->reply, "items");
+    bool are_all_open = may_work_on_all(call);
     for (size_t i = 0; i < json_array_size(tasks); i++) {
-        life_add_actions(call, json_array_get(tasks, i));
-        withhold_from_task(call, json_array_get(tasks, i));
+        json_t *task = json_array_get(tasks, i);
+        fit_to_caller(task, are_all_open || tasks_may_work_on(call, json_int_at(task, "id")));
     }
     return true;
 }
@@ -94,8 +117,7 @@ bool tasks_get(struct call *call)
         store_rows(call->scope,
                    "SELECT id, name, paused AS 'paused:bool' FROM task_rules JOIN objects ON id = rule WHERE task = ?",
                    "I", call->id));
-    life_add_actions(call, task);
-    withhold_from_task(call, task);
+    fit_to_caller(task, tasks_may_work_on(call, call->id));
     return call_found(call, task, "task");
 }
 

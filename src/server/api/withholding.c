@@ -14,11 +14,9 @@ static void withhold_from_each(const json_t *objects, const char *key)
         withhold(json_array_get(objects, i), key);
 }
 
-void withhold_from_task(struct call *call, json_t *task)
+void withhold_from_task(json_t *task)
 {
     json_t *report = json_object_get(task, "report");
-    if (tasks_may_work_on(call, json_int_at(task, "id")))
-        return;
     if (!task_is(task, "pending_start|paused")) /* the server words those itself */
         withhold(task, "reason");
     withhold(report, "obstacle");

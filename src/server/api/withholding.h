@@ -8,8 +8,8 @@
 
 #define WITHHELD "withheld, as it can quote rows, which you may not see"
 
-/* Each changes what is about to be the reply, for such a caller. */
-void withhold_from_task(struct call *call, json_t *task);
+/* Each changes what is about to be the reply. Those that take the call do so only for such a caller. */
+void withhold_from_task(json_t *task);
 void withhold_from_links(struct call *call, const json_t *links);
 void withhold_from_verification(struct call *call, json_t *verification);
 void withhold_from_verified_tables(struct call *call, const json_t *tables);

@@ -21,7 +21,7 @@ TABLES_PER_STATEMENT = 100
 REQUESTS = 300  # of each read
 MOST_MS = 50
 MOST_IDLE_MB = 30
-SETTLE_S = 6  # the server gives freed memory back every 5 s
+SETTLE_S = 12  # the server gives freed memory back about every 5 s
 
 
 def _resident_mb(api: Api) -> float:

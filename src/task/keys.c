@@ -192,6 +192,14 @@ static void print_group(const struct key_group *group, bool markdown, struct are
     }
 }
 
+static bool have_same_keys(const struct option *a, const struct option *b)
+{
+    while (a->key && b->key && text_equal(a->key, b->key) && text_equal(a->help, b->help) &&
+           text_equal(a->fallback, b->fallback) && text_equal(a->words, b->words))
+        a++, b++;
+    return !a->key && !b->key;
+}
+
 const struct key_group *key_groups(const struct drivers *drivers, struct arena *arena)
 {
     ARRAY(struct key_group) all = {0};
@@ -204,32 +212,26 @@ const struct key_group *key_groups(const struct drivers *drivers, struct arena *
 
     struct key_group *groups = arena_alloc(arena, all.count + 1, sizeof *groups);
     size_t count = 0;
-    for (size_t i = 0; i < all.count; i++)
-        if (all.items[i].keys && all.items[i].keys->key)
-            groups[count++] = all.items[i];
+    for (const struct key_group *group = all.items; group < all.items + all.count; group++) {
+        if (!group->keys || !group->keys->key)
+            continue;
+        if (!count || !have_same_keys(groups[count - 1].keys, group->keys)) {
+            groups[count++] = *group;
+            continue;
+        }
+        const char *title = groups[count - 1].title;
+        groups[count - 1].title =
+            arena_format(arena, "%.*s, %s", (int)(strrchr(title, ' ') - title), title, group->title);
+    }
     groups[count] = (struct key_group){0};
     free(all.items);
     return groups;
 }
 
-static bool have_same_keys(const struct option *a, const struct option *b)
-{
-    while (a->key && b->key && text_equal(a->key, b->key) && text_equal(a->help, b->help) &&
-           text_equal(a->fallback, b->fallback) && text_equal(a->words, b->words))
-        a++, b++;
-    return !a->key && !b->key;
-}
-
 void task_print_keys(const struct drivers *drivers, bool markdown, FILE *out)
 {
     struct arena arena = {0};
-    for (const struct key_group *group = key_groups(drivers, &arena); group->keys; group++) {
-        struct key_group alike = *group;
-        for (; group[1].keys && have_same_keys(alike.keys, group[1].keys); group++) {
-            int names_size = (int)(strrchr(alike.title, ' ') - alike.title);
-            alike.title = arena_format(&arena, "%.*s, %s", names_size, alike.title, group[1].title);
-        }
-        print_group(&alike, markdown, &arena, out);
-    }
+    for (const struct key_group *group = key_groups(drivers, &arena); group->keys; group++)
+        print_group(group, markdown, &arena, out);
     arena_free(&arena);
 }

@@ -14,7 +14,7 @@ struct key_group {
     const struct option *keys;
 };
 
-/* Those two tables and then each driver's, in `arena`, ending with a zeroed group. */
+/* Those two tables and then each driver's, in `arena`, ending with a zeroed group. Like neighbours share one. */
 const struct key_group *key_groups(const struct drivers *drivers, struct arena *arena);
 /* What may be written as the key's value, as "number or auto". */
 const char *key_form(const struct option *option, struct arena *arena);

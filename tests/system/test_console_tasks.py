@@ -196,7 +196,7 @@ def test_the_list_filters_tasks_and_acts_on_many(root, source, visit):
     expect(names).to_have_count(3)
     expect(page.get_by_role("main").locator("button:visible, [type=checkbox]")).to_have_count(0)
     page.get_by_role("link", name="broken").click()
-    expect(page.get_by_role("alert")).to_contain_text("password")
+    expect(page.get_by_role("alert")).to_contain_text("withheld")
     for tab in page.get_by_role("tab").all():
         tab.click()
         expect(page.get_by_role("status", name="Loading")).to_have_count(0)

@@ -240,6 +240,7 @@ def test_every_kind_fires_and_recovers(api, root, source, hooks, mailbox):
     assert [json.loads(row["key"]) for row in root.get(f"{task.path}/bad-rows")["rows"]] == [{"id": 2}]
 
     task.do("pause")
+    wait_until(lambda: not api.task_processes(), "the process to end")
     source.execute("update t set m = 7, n = id")
     assert task.verify()["state"] == "differs"
     await_notices(hooks, "verify")

@@ -134,6 +134,15 @@ CREATE TABLE uses (
 );
 CREATE INDEX uses_by_object ON uses (object);
 
+-- What a task has run with. Its log and its target keep rows from these, so their lists of users go on guarding it.
+CREATE TABLE past_uses (
+    task INTEGER REFERENCES tasks ON DELETE CASCADE,
+    object INTEGER REFERENCES objects ON DELETE CASCADE,
+    PRIMARY KEY (task, object)
+);
+CREATE INDEX past_uses_by_object ON past_uses (object);
+CREATE VIEW guards AS SELECT task, object FROM uses UNION ALL SELECT task, object FROM past_uses;
+
 CREATE TABLE task_rules (
     task INTEGER REFERENCES tasks ON DELETE CASCADE,
     rule INTEGER REFERENCES objects ON DELETE CASCADE,

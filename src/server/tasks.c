@@ -87,6 +87,10 @@ bool pods_can_reach(const json_t *lake)
 
 void task_note_uses(struct scope *scope, int64_t id)
 {
+    store_run(scope,
+              "INSERT OR IGNORE INTO past_uses SELECT task, object FROM uses JOIN tasks ON id = task "
+              "WHERE task = ? AND in_production AND has_run",
+              "I", id);
     store_run(scope, "DELETE FROM uses WHERE task = ?", "I", id);
     store_run(
         scope,

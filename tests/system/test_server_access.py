@@ -219,6 +219,29 @@ def test_only_those_who_may_see_rows_are_told_their_values(api, root, source):
         assert user.items(f"{failed.path}/events", search=reason[:20]) == []
 
 
+@pytest.mark.slow
+def test_a_connection_guards_what_a_task_read_from_it_after_it_is_replaced(root, source):
+    secret = "4111-1111"
+    source.execute(f"create table t (id text primary key, n numeric(5)); insert into t values ('{secret}', 'NaN')")
+    outsider = root.add_user("o", "editor")
+    task = root.add_task(source.url, publish=True)
+    path = f"connections/{task.get()['sources']['default']}"
+    root.call("PUT", path, root.get(path) | {"users": []})
+    task.do("start")
+    wait_until(lambda: root.items(f"{task.path}/log", search=secret), "the bad row")
+    task.do("pause")
+    task.save(sources={"default": root.post("connections", name="open", url=source.url)["id"]})
+    task.do("publish")
+
+    for shown in ("tasks", task.path, f"{task.path}/log", f"{task.path}/links"):
+        assert secret not in json.dumps(outsider.get(shown))
+    assert outsider.items("tasks")[0]["actions"] == []
+    assert "guards what the task" in json.dumps(root.call("DELETE", path, expect=409))
+    root.call("PUT", path, {key: value for key, value in root.get(path).items() if key != "users"})
+    assert outsider.items(f"{task.path}/log", search=secret)
+    root.call("DELETE", path)
+
+
 def test_a_task_reaches_nothing_of_the_machine(calve, source, tmp_path):
     source.execute("create table t (id int primary key)")
     (tmp_path / "certificates").mkdir()

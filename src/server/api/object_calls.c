@@ -166,6 +166,16 @@ bool objects_delete(struct call *call)
     if (user)
         return call_fail(call, STATUS_CONFLICT, NULL, "the task %s uses it. Change or delete that first",
                          json_text_at(user, "name"));
+    const json_t *guarded =
+        store_row(call->scope,
+                  "SELECT tasks.name FROM past_uses JOIN tasks ON tasks.id = task JOIN objects o ON "
+                  "o.id = object WHERE object = ? AND json_type(body, '$.users') = 'array'",
+                  "I", call->id);
+    if (guarded)
+        return call_fail(call, STATUS_CONFLICT, NULL,
+                         "its list of users guards what the task %s has read from it. Open it to all editors, or "
+                         "delete that task, first",
+                         json_text_at(guarded, "name"));
     store_run(call->scope, "DELETE FROM objects WHERE id = ?", "I", call->id);
     return true;
 }

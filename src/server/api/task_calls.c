@@ -52,8 +52,8 @@ static bool may_use_all(struct call *call, const json_t *used)
 
 bool tasks_are_open(struct call *call, int64_t id)
 {
-    return may_use_all(call,
-                       store_rows(call->scope, "SELECT CAST(object AS TEXT) AS id FROM uses WHERE task = ?", "I", id));
+    return may_use_all(
+        call, store_rows(call->scope, "SELECT CAST(object AS TEXT) AS id FROM guards WHERE task = ?", "I", id));
 }
 
 /* That is usual, and spares a query for each task of a page. */
@@ -61,7 +61,7 @@ static bool may_work_on_all(struct call *call)
 {
     return call->access >= ACCESS_EDITOR &&
            may_use_all(call, store_rows(call->scope,
-                                        "SELECT DISTINCT CAST(object AS TEXT) AS id FROM uses JOIN tasks ON "
+                                        "SELECT DISTINCT CAST(object AS TEXT) AS id FROM guards JOIN tasks ON "
                                         "tasks.id = task WHERE workspace = ?",
                                         "I", call->workspace));
 }
@@ -73,10 +73,11 @@ bool tasks_may_work_on(struct call *call, int64_t id)
 
 bool tasks_take_own(struct call *call, json_t **task)
 {
-    return tasks_take(call, task) && (tasks_are_open(call, call->id) ||
-                                      call_fail(call, STATUS_FORBIDDEN, NULL,
-                                                "you are not allowed to use this task's connections and target. "
-                                                "An admin of the workspace can change that"));
+    return tasks_take(call, task) &&
+           (tasks_are_open(call, call->id) ||
+            call_fail(call, STATUS_FORBIDDEN, NULL,
+                      "you are not allowed to use this task's target, or a connection that it "
+                      "has or had. An admin of the workspace can change that"));
 }
 
 static void fit_to_caller(json_t *task, bool may_work_on_it)

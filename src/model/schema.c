@@ -117,8 +117,8 @@ bool schema_same_shape(const struct schema *a, const struct schema *b)
         const struct field *x = &a->fields[i];
         const struct field *y = &b->fields[i];
         if (x->id != y->id || x->element_id != y->element_id || x->required != y->required ||
-            x->identifies != y->identifies || x->unfed != y->unfed || !type_equal(x->type, y->type) ||
-            !text_equal(x->name, y->name) || !text_equal(x->native, y->native))
+            x->identifies != y->identifies || x->unfed != y->unfed || x->is_cut != y->is_cut ||
+            !type_equal(x->type, y->type) || !text_equal(x->name, y->name) || !text_equal(x->native, y->native))
             return false;
     }
     return true;

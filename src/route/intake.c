@@ -35,7 +35,7 @@ static bool key_messages(struct intake *self, const struct rules *rules, struct 
     return true;
 }
 
-/* Rows that differ only in the digits which were cut would replace each other. */
+/* Rows that differ only in the digits which were cut would have one key. */
 static bool check_key_is_whole(const struct schema *rows, const struct rules *rules, struct error *err)
 {
     for (size_t i = 0; i < rules->key_count; i++) {

@@ -257,6 +257,15 @@ def test_a_time_that_is_declared_finer_than_microseconds_is_text_in_a_key(source
     assert PYICEBERG.read(lake, ("public", "t")).rows == [(key, "2020-01-02 00:00:00", at)]
 
 
+@slow
+def test_a_column_that_becomes_finer_than_microseconds_is_described_anew(source, postgresql_task):
+    source.execute("create table t (id int primary key, fine timestamp, at timestamp); insert into t values (1)")
+    assert "cut to microseconds" not in postgresql_task.once().stderr
+    source.execute("update pg_attribute set atttypmod = 9 where attrelid = 't'::regclass and attname = 'fine'")
+    postgresql_task.once()
+    assert postgresql_task.table("public.t")["copies"] == 2
+
+
 def test_a_pattern_that_cannot_be_decided_copies_nothing(sqlite, task, lake):
     sqlite.create("customers_with_their_addresses_and_phones_pii")
     refusal = task.once("--exclude", r"/(\w+_?)+\1\d|\w+_pii/", expect=1).stderr

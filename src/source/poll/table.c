@@ -81,7 +81,9 @@ static bool pass_on_new(void *self, const struct batch *batch, struct error *err
         }
         first = row + 1;
     }
-    fresh->stand_ins = fresh->rows == batch->rows ? batch->stand_ins : 0;
+    /* Nothing says which rows had them, so the new rows get their share, rounded up. */
+    if (batch->rows)
+        fresh->stand_ins = (uint32_t)(((uint64_t)batch->stand_ins * fresh->rows + batch->rows - 1) / batch->rows);
     bool ok = !fresh->rows || sifting->sink.put(sifting->sink.self, fresh, err);
     batch_destroy(fresh);
     free(hashes);

@@ -165,8 +165,10 @@ void telemetry_take_links(const struct reporter *reporter, struct scope *scope, 
     scope_resume(scope);
     for (size_t i = 0; i < json_array_size(tables); i++) {
         const json_t *table = json_array_get(tables, i);
-        store_run(scope, "REPLACE INTO links SELECT id, ?2, ?3, ?4 FROM tasks WHERE id = ?1", "IssO", reporter->task,
-                  json_text_at(table, "name"), json_text_at(table, "state"), table);
+        store_run(scope,
+                  "INSERT INTO links SELECT id, ?2, ?3, ?4 FROM tasks WHERE id = ?1 "
+                  "ON CONFLICT DO UPDATE SET state = ?3, body = ?4 WHERE body != ?4",
+                  "IssO", reporter->task, json_text_at(table, "name"), json_text_at(table, "state"), table);
         if (i % LINKS_AT_A_TIME == LINKS_AT_A_TIME - 1) {
             scope_pause(scope);
             scope_resume(scope);

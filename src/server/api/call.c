@@ -59,15 +59,19 @@ bool call_page(struct call *call, const char *sql, const char *format, ...)
     va_start(arguments, format);
     json_t *values = store_pack(call->scope, format, arguments);
     va_end(arguments);
-    const json_t *counted =
-        store_query(call->scope, arena_format(call->arena, "SELECT count(*) AS total FROM (%s)", sql), values);
-    json_array_append(values, json_object_get(call->query, "limit"));
-    json_array_append(values, json_object_get(call->query, "offset"));
-    json_t *rows = store_query(call->scope, arena_format(call->arena, "%s LIMIT ? OFFSET ?", sql), values);
+    json_t *paged = scope_keep(call->scope, json_copy(values));
+    json_array_append(paged, json_object_get(call->query, "limit"));
+    json_array_append(paged, json_object_get(call->query, "offset"));
+    json_t *rows = store_query(call->scope, arena_format(call->arena, "%s LIMIT ? OFFSET ?", sql), paged);
+    json_int_t total = (json_int_t)json_array_size(rows);
+    /* Counting would repeat a search, whose matches usually fit on the first page. */
+    if (json_int_at(call->query, "offset") || total == json_int_at(call->query, "limit")) {
+        const char *count = arena_format(call->arena, "SELECT count(*) AS total FROM (%s)", sql);
+        total = json_int_at(json_array_get(store_query(call->scope, count, values), 0), "total");
+    }
     for (size_t i = 0; i < json_array_size(rows) && json_object_get(json_array_get(rows, i), "item"); i++)
         json_array_set(rows, i, json_object_get(json_array_get(rows, i), "item"));
-    return call_reply(call, json_pack("{sO sI}", "items", rows, "total",
-                                      (json_int_t)json_int_at(json_array_get(counted, 0), "total")));
+    return call_reply(call, json_pack("{sO sI}", "items", rows, "total", total));
 }
 
 bool call_page_of(struct call *call, const json_t *all)

@@ -45,7 +45,7 @@ export function EndpointList({ kind }: { kind: Kind }) {
         label={words.title}
         query={query}
         listing={listing}
-        search={isBare && !listing.typed ? undefined : words.search}
+        search={isBare ? undefined : words.search}
         keyOf={({ id }) => id!}
         empty={
           <Empty icon={words.icon} title={words.none} text={words.invitation}>

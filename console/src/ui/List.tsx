@@ -1,6 +1,7 @@
 import { Box, Card, CloseButton, Group, Pagination, Table, Text, TextInput, VisuallyHidden } from "@mantine/core";
+import { useDebouncedCallback } from "@mantine/hooks";
 import { Search, SearchX } from "lucide-react";
-import { useEffect, type Key, type ReactNode } from "react";
+import { useEffect, useState, type Key, type ReactNode } from "react";
 
 import { t } from "../i18n";
 import { Empty } from "./Empty";
@@ -38,6 +39,20 @@ export function SearchBox({
       w={280}
     />
   );
+}
+
+/** Keeps the text to itself until typing pauses, as each change of the URL renders every row again. */
+function ListSearch({ label, listing }: { label: string; listing: Listing }) {
+  const [unsent, setUnsent] = useState<string>();
+  const send = useDebouncedCallback((text: string) => {
+    listing.setSearch(text);
+    setUnsent(undefined);
+  }, 150);
+  function type(text: string) {
+    setUnsent(text);
+    send(text);
+  }
+  return <SearchBox label={label} value={unsent ?? listing.search} onChange={type} />;
 }
 
 interface TableProps<T> {
@@ -129,7 +144,7 @@ export function List<T>({ query, listing, search, toolbar, filtered, empty, ...t
     <Card padding={0}>
       {(search ?? toolbar) && (
         <Group p="md" pb="xs" gap="xs">
-          {search && <SearchBox label={search} value={listing.typed} onChange={listing.setTyped} />}
+          {search && <ListSearch label={search} listing={listing} />}
           {toolbar}
         </Group>
       )}

@@ -1,5 +1,4 @@
 // A list's search, filters and page live in the URL.
-import { useDebouncedValue } from "@mantine/hooks";
 import { keepPreviousData } from "@tanstack/react-query";
 import { useSearchParams } from "wouter";
 
@@ -23,14 +22,12 @@ export function useUrlParameter(name: string): [string, (value: string | null) =
 export type Listing = ReturnType<typeof useListing>;
 
 export function useListing(limit = 50) {
-  const [typed, setTyped] = useUrlParameter("search");
+  const [search, setSearch] = useUrlParameter("search");
   const [pageText, setPageText] = useUrlParameter("page");
-  const [search] = useDebouncedValue(typed, 150);
   const page = Math.max(Number.parseInt(pageText) || 1, 1);
   return {
-    typed,
-    setTyped,
     search,
+    setSearch,
     page,
     setPage: (chosen: number) => setPageText(chosen > 1 ? String(chosen) : null),
     /** For the list's query. */

@@ -1,6 +1,6 @@
 /*
  * kafka_producer BROKERS TOPIC FILE: sends each line of the file, which is a key, a tab and a value, through librdkafka
- * in one transaction. It has the settings of Calve's producer.
+ * in one transaction. An empty value is a tombstone. It has the settings of Calve's producer.
  */
 #include <fcntl.h>
 #include <librdkafka/rdkafka.h>
@@ -47,7 +47,7 @@ int main(int count, char **arguments)
     for (const char *end = at + file.st_size; at < end;) {
         char *value = (char *)memchr(at, '\t', (size_t)(end - at)) + 1;
         char *last = memchr(value, '\n', (size_t)(end - value));
-        if (rd_kafka_produce(topic, RD_KAFKA_PARTITION_UA, 0, value, (size_t)(last - value), at,
+        if (rd_kafka_produce(topic, RD_KAFKA_PARTITION_UA, 0, last > value ? value : NULL, (size_t)(last - value), at,
                              (size_t)(value - 1 - at), NULL) == 0)
             at = last + 1;
         else if (rd_kafka_last_error() == RD_KAFKA_RESP_ERR__QUEUE_FULL)

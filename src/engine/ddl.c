@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "engine/cascades.h"
 #include "engine/checkpoint.h"
+#include "engine/checksums.h"
 #include "engine/columns.h"
 #include "engine/copies.h"
 #include "engine/departures.h"
@@ -262,6 +263,8 @@ static bool change_shape(struct run *run, struct table *table, const struct even
     table->rows_changed |= differs && table->phase >= PHASE_REPLAYED;
     if (ok && table->member->current != old && !needs_copy)
         ok = fill_after_steps(run, table, old, event->batch, &needs_copy, err);
+    if (ok && !needs_copy && event->checksum.seed && !table_keeps_history(table))
+        ok = checksums_compare(run, table, event, &needs_copy, err);
     if (ok && needs_copy)
         table_needs_copy(run, table, needs_copy, old->last_id);
     succession_free(&change);
@@ -289,8 +292,8 @@ bool ddl_take_schema(struct run *run, struct table *table, const struct event *e
     table->expecting = table->up_to_date = false;
     checkpoint_note_change(run);
 
-    bool copies = event->effect == ROWS_REWRITTEN && !table_keeps_history(table);
-    if (event->effect == ROWS_REWRITTEN && !copies)
+    bool copies = event->effect == ROWS_REWRITTEN && !table_keeps_history(table) && !event->checksum.seed;
+    if (event->effect == ROWS_REWRITTEN && table_keeps_history(table))
         record_event(table, "rewrite", DDL_IGNORE, event->time_us, event->text);
     if (event->effect == ROWS_DROPPED && !ddl_take_lost_rows(table, event->time_us, event->text, &copies, err))
         return false;

@@ -68,11 +68,12 @@ static void spell_cell(struct buffer *out, const struct column *column, uint32_t
     }
 }
 
-static void wide_keys(const struct batch *batch, uint64_t seed, uint32_t first_row, struct key_entry *entries)
+static void wide_keys(const struct batch *batch, uint32_t key_count, uint64_t seed, uint32_t first_row,
+                      struct key_entry *entries)
 {
     const struct schema *schema = batch->schema;
-    uint32_t count = schema->key_count ? schema->key_count : schema->field_count;
-    const struct column *only = schema->key_count == 1 && !schema->repeats ? &batch->columns[schema->key[0]] : NULL;
+    uint32_t count = key_count ? key_count : schema->field_count;
+    const struct column *only = key_count == 1 && !schema->repeats ? &batch->columns[schema->key[0]] : NULL;
     struct buffer spelled = {0};
     for (uint32_t row = 0; row < batch->rows; row++) {
         struct bytes key;
@@ -81,7 +82,7 @@ static void wide_keys(const struct batch *batch, uint64_t seed, uint32_t first_r
         } else {
             spelled.size = 0;
             for (uint32_t i = 0; i < count; i++)
-                spell_cell(&spelled, &batch->columns[schema->key_count ? schema->key[i] : i], row);
+                spell_cell(&spelled, &batch->columns[key_count ? schema->key[i] : i], row);
             key = bytes_of(buffer_text(&spelled), spelled.size);
         }
         XXH128_hash_t hash = XXH3_128bits_withSeed(key.data, key.size, seed);
@@ -92,7 +93,15 @@ static void wide_keys(const struct batch *batch, uint64_t seed, uint32_t first_r
 
 void key_entries(const struct batch *batch, uint64_t seed, uint32_t first_row, struct key_entry *entries)
 {
-    (key_is_narrow(batch->schema) ? narrow_keys : wide_keys)(batch, seed, first_row, entries);
+    if (key_is_narrow(batch->schema))
+        narrow_keys(batch, seed, first_row, entries);
+    else
+        wide_keys(batch, batch->schema->key_count, seed, first_row, entries);
+}
+
+void key_whole_rows(const struct batch *batch, uint64_t seed, struct key_entry *entries)
+{
+    wide_keys(batch, 0, seed, 0, entries);
 }
 
 /* `to` may be `from`. */

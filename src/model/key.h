@@ -25,6 +25,8 @@ bool key_is_narrow(const struct schema *schema);
 
 /* Fills an entry for each row, numbered from `first_row`. An unguessable `seed` keeps users from forging collisions. */
 void key_entries(const struct batch *batch, uint64_t seed, uint32_t first_row, struct key_entry *entries);
+/* The same as if the table had no key, numbered from 0. */
+void key_whole_rows(const struct batch *batch, uint64_t seed, struct key_entry *entries);
 
 /* Sorts by key in linear time. Entries with one key keep their order. */
 void key_sort(struct key_entry *entries, size_t count);

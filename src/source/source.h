@@ -14,6 +14,7 @@
 #include "base/options.h"
 #include "base/report.h"
 #include "model/batch.h"
+#include "model/checksum.h"
 #include "model/reference.h"
 
 struct source;        /* a session for catalog queries and copies */
@@ -136,6 +137,8 @@ struct event {
     /* At a boundary: transactions since the last one that may have changed a followed table's definition. */
     ARRAY(uint64_t) altering;
     reach_list reaches;
+    /* Optional, with ROWS_REWRITTEN: of all the rows that the table now has. A target that has them needs no copy. */
+    struct checksum checksum;
 };
 
 static inline void event_free(struct event *event)

@@ -96,8 +96,7 @@ def test_the_manual_has_every_command_and_no_other_flags(calve):
     helps = "".join(calve.run(name, "--help").stdout for name in names)
     pages = [path for name, path in PAGES.items() if name not in ("README", "testing", "benchmarks")]
     named = {flag for path in pages for flag in re.findall(r"`(?:calve [^`]*?)?(--[a-z-]+)", path.read_text())}
-    of_others = {"--where", "--skip-renamed-columns"}  # pt-online-schema-change and gh-ost
-    assert named - set(re.findall(r"--[a-z-]+", helps)) == of_others | {"--markdown"}
+    assert named - set(re.findall(r"--[a-z-]+", helps)) == {"--markdown"}
 
 
 @pytest.mark.parametrize("folder", SECTIONS)

@@ -6,6 +6,7 @@ import pymysql
 import pytest
 
 from harness.wait import eventually, wait_until
+from test_mysql_types import LENIENT, columns_of, create, insert
 
 pytestmark = pytest.mark.mysql(without="8.4-gtid")
 
@@ -247,14 +248,84 @@ def test_an_online_schema_change_swaps_a_shadow_table_in(source, lake, copied, s
         {f"create table {shadow} like t" if shadow == "_t_gho" else created};
         alter table {shadow} add m int default 5 after id, change a wide bigint;
         {feed("t") if shadow == "_t_new" else "do 0"};
-        insert into {shadow} (id, wide, b, d, e, s) select * from t
+        insert into {shadow} (id, wide, b, d, e, s) select * from t;
+        rename table t to {old}, {shadow} to t; update t set m = 6 where id = 1
     """)
     copied.assert_follows("t")
     assert [name for _, name in lake.tables()] == ["bystander", "t"]
-
-    source.run(f"rename table t to {old}, {shadow} to t; update t set m = 6 where id = 1; drop table {old}")
-    copied.assert_follows()
     assert [row[:2] for row in copied.rows("t")] == [(1, 6), (2, 5)]
+
+
+SWAP = "rename table t to _t_old, _t_new to t; drop table _t_old"
+FILL = "insert ignore into _t_new select * from t"
+
+# The change of the shadow, and how it is filled.
+UNFAITHFUL = {
+    "where": ("engine = innodb", f"{FILL} where id > 1"),
+    "skip_renamed_columns": ("change a z int", "insert into _t_new (id, b, d, e, s) select id, b, d, e, s from t"),
+    "unique_key": ("add k int default 1, add unique (k)", "insert ignore into _t_new select *, 1 from t"),
+    "foreign_key": ("add foreign key (a) references bystander (id)", FILL),
+    "cut_text": ("modify s varchar(2) charset latin1", FILL),
+    "backfill": ("add m int", "insert into _t_new select *, id from t"),
+    "as_many_rows": ("engine = innodb", f"{FILL}; update _t_new set id = 3 where id = 1"),
+    "values_change_rows": ("engine = innodb", f"{FILL}; update _t_new set a = 30 - a"),
+    "truncated": ("engine = innodb", f"{FILL}; truncate _t_new"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", UNFAITHFUL)
+def test_an_online_schema_change_that_leaves_out_rows_or_values_costs_a_copy(source, copied, case):
+    change, fill = UNFAITHFUL[case]
+    source.run(f"create table _t_new like t; alter table _t_new {change}; {feed('t')}; {fill}; {SWAP}")
+    copied.assert_syncs()
+    assert copied.copies() == {"t": 2, "bystander": 1}
+
+
+@pytest.mark.slow
+def test_an_online_schema_change_that_keeps_every_row_costs_no_copy(source, copied):
+    """Not even with a new unique key and a narrower type, or with changes while the shadow is filled."""
+    changes = (
+        "insert into {0} (id, a) values (3, 30); update {0} set s = 'ü' where id = 2; delete from {0} where id = 1"
+    )
+    source.run(f"""
+        create table _t_new like t; alter table _t_new add unique (a), modify b tinyint; {FILL};
+        {changes.format("t")}; {changes.format("_t_new")}; {SWAP}; update t set a = a + 1
+    """)
+    copied.assert_follows()
+
+
+@pytest.mark.slow
+def test_every_type_has_one_checksum_in_the_log_and_in_the_lake(source, mirror):
+    columns = columns_of(source.server)
+    source.execute(LENIENT + create(columns, "primary key") + insert(columns, 0))
+    mirror.task.once()
+    source.run(f"{LENIENT} create table _t_new like t; {FILL}; {SWAP}")
+    mirror.assert_follows()
+
+
+@pytest.mark.slow
+def test_a_restart_during_an_online_schema_change_costs_a_copy_but_no_column(source, lake, copied):
+    ids = lake.field_ids(copied.name("t"))
+    source.run(f"create table _t_new like t; alter table _t_new change a z int; {feed('t')}; {FILL} where id = 1")
+    copied.assert_follows("t")
+    source.run(SWAP)
+    copied.assert_syncs()
+    assert lake.field_ids(copied.name("t"))["z"] == ids["a"]
+
+
+@pytest.mark.slow
+def test_rows_that_are_marked_as_deleted_do_not_count_at_a_swap(source, mirror):
+    source.execute(CREATE)
+    mirror.task.configure(tables=[{"match": "t", "write": "soft_delete"}]).once()
+    for fill, marks, copies in (
+        (FILL, [(1, True), (2, False)], 1),
+        (f"{FILL} where id > 2", [(1, True), (2, True)], 2),
+    ):
+        source.run(f"delete from t where id = 1; create table _t_new like t; {fill}; {SWAP}")
+        mirror.task.once()
+        assert sorted(mirror.read("t", "id", "_calve_deleted").rows) == marks
+        assert mirror.copies() == {"t": copies}
 
 
 def test_an_online_schema_change_of_a_parent_and_of_a_child(source, mirror):

@@ -194,9 +194,8 @@ json_t *my_catalog_to_json(struct catalog_table *table, unsigned parts)
         json_array_append_new(indexes, index_to_json(&table->indexes.items[i]));
     for (size_t i = 0; i < table->foreign_keys.count; i++)
         json_array_append_new(keys, foreign_key_to_json(&table->foreign_keys.items[i]));
-    return json_pack("[ssssoooiiii]", table->name.space, table->name.name, table->engine, table->collation, columns,
-                     indexes, keys, table->versioned, table->hides_columns, parts & STORED_ORIGINS && table->rewritten,
-                     parts & STORED_ORIGINS && table->is_fed);
+    return json_pack("[ssssoooii]", table->name.space, table->name.name, table->engine, table->collation, columns,
+                     indexes, keys, table->versioned, table->hides_columns);
 }
 
 static const char *text_at(const json_t *json, size_t index, struct arena *arena)
@@ -259,9 +258,7 @@ struct catalog_table *my_catalog_from_json(struct catalog *catalog, const json_t
                                   text_at(json, 2, arena),
                                   text_at(json, 3, arena),
                                   number_at(json, 7),
-                                  number_at(json, 8),
-                                  .is_fed = number_at(json, 10),
-                                  .rewritten = number_at(json, 9)};
+                                  number_at(json, 8)};
     const json_t *columns = json_array_get(json, 4);
     const json_t *indexes = json_array_get(json, 5);
     const json_t *keys = json_array_get(json, 6);

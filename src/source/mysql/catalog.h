@@ -69,8 +69,6 @@ struct catalog_table {
     bool complete, unread_foreign_keys;
     /* While it is followed in the log. */
     bool is_shadow; /* an online schema change fills it with another table's rows */
-    bool is_fed;    /* by a trigger */
-    bool rewritten; /* its values may not be those of the fields that its columns name */
 };
 
 /* Zero it to start. All that its tables point to lives in `arena`. */
@@ -99,7 +97,7 @@ const struct catalog_index *my_catalog_key(const struct catalog_table *table);
 
 enum stored_part {
     STORED_DEFAULTS = 1,
-    STORED_ORIGINS = 2, /* `id`, `filling`, `is_fed` and `rewritten` */
+    STORED_ORIGINS = 2, /* `id` and `filling` */
 };
 
 /* Equal definitions give equal JSON; to that end, it sorts the table's indexes and foreign keys. */

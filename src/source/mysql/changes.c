@@ -3,6 +3,7 @@
 #include "source/mysql/cascades.h"
 #include "source/mysql/inflate.h"
 #include "source/mysql/log_value.h"
+#include "source/mysql/tally.h"
 
 #define TABLE_ID_SIZE 6
 #define WAITING_BYTES (8 * MIB)
@@ -41,14 +42,15 @@ void changes_take_annotation(struct changes *changes, struct log_event *event)
 
 /* ---- Table maps ---- */
 
-static bool matches(struct table_map *map, const struct followed *table)
+static bool matches(struct table_map *map, const struct table_state *state)
 {
     /* Servers log hidden columns after the others. An added column is noticed by its statement, or by the survey. */
-    for (uint32_t i = 0; i < table->schema->field_count; i++)
-        if (!table_map_match(map, i, &table->state.columns[i]))
+    for (uint32_t i = 0; i < state->table->columns.count; i++)
+        if (!table_map_match(map, i, &state->columns[i]))
             return false;
-    return !table->state.versioned ||
-           table_map_match(map, table->state.row_end, &(struct native){.logged = MY_TIMESTAMP2, .scale = 6});
+    return (!state->versioned ||
+            table_map_match(map, state->row_end, &(struct native){.logged = MY_TIMESTAMP2, .scale = 6})) &&
+           !map->unknown_sizes;
 }
 
 static bool link_matches(struct table_map *map, const struct link *link)
@@ -64,8 +66,10 @@ static bool match_all(struct followed_set *set, struct watched *watched)
 {
     struct followed *table = watched->followed;
     bool settled = true;
+    if (watched->tally && !matches(&watched->map, &watched->tally->state))
+        tally_end(watched);
     if (followed_is_live(set, table)) {
-        if (!matches(&watched->map, table) || watched->map.unknown_sizes)
+        if (!matches(&watched->map, &table->state))
             followed_give_up(set, table, MISMATCH);
     } else {
         settled = !table || table->dropped;
@@ -350,7 +354,7 @@ static bool read_rows(struct changes *changes, struct log_event *event, struct w
     struct rows rows = {watched, .has_old = action > 0, .has_new = action < 2};
     rows.cascades = rows.has_old && !(flags & NO_FOREIGN_KEY_CHECKS) && !set->transaction.undone &&
                     cascades_begin(set, watched, rows.has_new);
-    if (!rows.cascades && !followed_is_live(set, watched->followed))
+    if (!rows.cascades && !followed_is_live(set, watched->followed) && !watched->tally)
         return true;
 
     struct cursor *in = &event->body;
@@ -366,6 +370,9 @@ static bool read_rows(struct changes *changes, struct log_event *event, struct w
     if (in->failed || (compressed && !inflate_packed(my_read_rest(in), &changes->inflated)))
         return false;
     rows.images = compressed ? cursor_over(buffer_bytes(&changes->inflated)) : *in;
+    if (watched->tally)
+        tally_take_rows(set, watched, rows.has_old ? &rows.old_shape : NULL, rows.has_new ? &rows.new_shape : NULL,
+                        rows.images, changes->cells);
     bool ok = read_images(changes, &rows);
     if (rows.cascades)
         cascades_end(set, watched, rows.has_new);

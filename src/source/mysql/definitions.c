@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "source/mysql/evolution.h"
+#include "source/mysql/tally.h"
 
 #define UNREAD "a statement that Calve cannot read names"
 
@@ -58,6 +59,9 @@ static void give_up_mentioned(struct followed_set *set, struct bytes text)
                 (of_databases && statement_mentions(text, source_at(table, k).space)))
                 give_up_for(set, table, k, UNREAD);
     }
+    for (size_t i = 0; i < set->watched.count; i++)
+        if (set->watched.items[i]->tally && statement_mentions(text, set->watched.items[i]->name))
+            tally_end(set->watched.items[i]);
 }
 
 /* ---- The tables that a statement concerns ---- */
@@ -147,8 +151,7 @@ static bool is_harmless(const struct clause *clause, const struct followed *tabl
     case CLAUSE_ENGINE:
         return strcasecmp(clause->subject, table->state.table->engine) == 0;
     default:
-        return clause->kind == CLAUSE_FEED || clause->kind == CLAUSE_OPTION || clause->kind == CLAUSE_CHARSET ||
-               clause->kind == CLAUSE_COLLATION;
+        return clause->kind == CLAUSE_OPTION || clause->kind == CLAUSE_CHARSET || clause->kind == CLAUSE_COLLATION;
     }
 }
 
@@ -182,6 +185,47 @@ static const char *find_doubt(const struct followed_set *set, const struct log_q
     if (kind != CLAUSE_TRUNCATE && log_point_is_set(set->described) && followed_point_covers(set, set->described))
         return "its definition has changed since the start";
     return NULL;
+}
+
+/* ---- Shadows ---- */
+
+static const struct tally *find_tally(struct followed_set *set, struct table_name name)
+{
+    const struct watched *watched = find(set, name);
+    return watched ? watched->tally : NULL;
+}
+
+/* Whether the first table that it names has no rows after it. */
+static bool leaves_empty(struct followed_set *set, const struct statement *statement)
+{
+    const struct clause *clauses = statement->clauses.items;
+    if (clauses->kind == CLAUSE_CREATE_TABLE)
+        return !clauses->conditional;
+    for (size_t i = 0; i < statement->clauses.count; i++)
+        if (clauses[i].kind == CLAUSE_MOVE_ROWS || clauses[i].kind == CLAUSE_RENAME_TABLE)
+            return false;
+    const struct tally *tally = find_tally(set, clauses->table);
+    return tally && !tally->last_serial;
+}
+
+static void begin_tally(struct followed_set *set, struct table_name name, struct arena *arena)
+{
+    for (const char *stem = my_catalog_work_stem(name.name, SHADOW_SUFFIXES, arena); *stem++ == '_';) {
+        const struct watched *owner = find(set, (struct table_name){name.space, stem});
+        struct catalog_table *shadow = owner && followed_is_live(set, owner->followed)
+                                           ? my_catalog_find(&owner->followed->state.catalog, name)
+                                           : NULL;
+        if (shadow && shadow->is_shadow)
+            tally_begin(set, shadow);
+    }
+}
+
+/* The first of two renames frees the name, and the second is the shadow's. */
+static struct checksum sum_swapped_in(struct followed_set *set, const struct statement *statement)
+{
+    const struct tally *tally =
+        statement->clauses.count == 2 ? find_tally(set, statement->clauses.items[1].table) : NULL;
+    return tally ? tally->sum : (struct checksum){0};
 }
 
 /* ---- Carrying them out ---- */
@@ -275,6 +319,8 @@ static void carry_out(struct followed_set *set, const struct statement *statemen
         concern->evolution =
             evolution_by_statement(concern->table->schema, &seen, (struct table_supply){borrow_parent, set});
         struct event *event = &concern->evolution.event;
+        if (concern->evolution.swapped)
+            event->checksum = sum_swapped_in(set, statement);
         if (event->schema && set->database && !same_space(set, set->database, event->schema->space)) {
             event_free(event);
             *event = (struct event){EVENT_DROP};
@@ -288,13 +334,22 @@ static void carry_out(struct followed_set *set, const struct statement *statemen
 
 static void apply_clauses(struct followed_set *set, struct log_query *query)
 {
-    concern_list concerns = find_concerns(set, &query->statement);
+    struct statement *statement = &query->statement;
+    concern_list concerns = find_concerns(set, statement);
     const char *doubt = concerns.count ? find_doubt(set, query) : NULL;
     for (size_t i = 0; doubt && i < concerns.count; i++)
-        if (!spares(&query->statement, concerns.items[i].table))
+        if (!spares(statement, concerns.items[i].table))
             followed_give_up(set, concerns.items[i].table, "%s", doubt);
-    if (concerns.count && !doubt)
-        carry_out(set, &query->statement, &concerns);
+    bool is_carried_out = concerns.count && !doubt;
+    bool is_empty = is_carried_out && leaves_empty(set, statement);
+    if (is_carried_out)
+        carry_out(set, statement, &concerns);
+    for (size_t i = 0; i < statement->clauses.count; i++) {
+        tally_end(find(set, statement->clauses.items[i].table));
+        tally_end(find(set, statement->clauses.items[i].other));
+    }
+    if (is_empty)
+        begin_tally(set, statement->clauses.items->table, &statement->arena);
     free(concerns.items);
 }
 

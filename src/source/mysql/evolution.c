@@ -18,7 +18,7 @@ struct evolving {
     enum event_kind end; /* EVENT_IDLE while it goes on */
     enum row_effect effect;
     const char *cause;
-    bool displaced;
+    bool displaced, swapped;
 };
 
 static void end(struct evolving *self, enum event_kind kind, const char *cause)
@@ -58,63 +58,45 @@ static bool is_work_name(struct evolving *self, struct table_name name, const ch
     return false;
 }
 
-static bool same_parts(const struct catalog_table *old, const struct catalog_index *was,
-                       const struct catalog_table *new, const struct catalog_index *is)
+static uint32_t id_of(const struct catalog_table *table, const char *name)
 {
-    for (size_t i = 0; i < was->parts.count; i++) {
-        uint32_t from = my_catalog_column(old, was->parts.items[i].column);
-        uint32_t to = i < is->parts.count ? my_catalog_column(new, is->parts.items[i].column) : UINT32_MAX;
-        if (from == old->columns.count || to >= new->columns.count ||
-            old->columns.items[from].id != new->columns.items[to].id ||
-            !text_equal(old->columns.items[from].collation, new->columns.items[to].collation) ||
-            !was->parts.items[i].sorted || !is->parts.items[i].sorted)
-            return false;
-    }
-    return true;
+    uint32_t place = my_catalog_column(table, name);
+    return place < table->columns.count ? table->columns.items[place].id : 0;
 }
 
-/* The tools skip the rows that a unique index refuses. One that starts with an old index refuses none. */
-static bool takes_every_row(const struct catalog_table *old, const struct catalog_table *shadow)
+static bool has_cascade(const struct catalog_table *old, const struct catalog_table *shadow,
+                        const struct foreign_key *key)
 {
-    for (size_t i = 0; i < shadow->indexes.count; i++) {
-        size_t k = 0;
-        while (k < old->indexes.count && !same_parts(old, &old->indexes.items[k], shadow, &shadow->indexes.items[i]))
-            k++;
-        if (k == old->indexes.count)
-            return false;
+    for (size_t i = 0; i < old->foreign_keys.count; i++) {
+        const struct foreign_key *was = &old->foreign_keys.items[i];
+        bool same = was->on_delete == key->on_delete && was->on_update == key->on_update &&
+                    table_name_equal(was->parent, key->parent) && was->columns.count == key->columns.count;
+        for (size_t k = 0; same && k < key->columns.count; k++)
+            same = id_of(old, was->columns.items[k]) == id_of(shadow, key->columns.items[k]) &&
+                   strcasecmp(was->referenced.items[k], key->referenced.items[k]) == 0;
+        if (same)
+            return true;
     }
-    return true;
+    return false;
 }
 
-static size_t count_cascades(const struct catalog_table *table)
+/* What such a foreign key did to the shadow's rows is not in the log, and did not happen to the table's. */
+static bool has_own_cascade(const struct catalog_table *old, const struct catalog_table *shadow)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < table->foreign_keys.count; i++)
-        count += table->foreign_keys.items[i].on_delete || table->foreign_keys.items[i].on_update;
-    return count;
-}
-
-/* The tools fill a column from the one of its name, or from the one that CHANGE renamed. They differ where both exist.
- */
-static bool has_same_rows(const struct evolving *self, const struct catalog_table *shadow)
-{
-    const struct catalog_table *old = &self->old;
-    for (size_t i = 0; i < shadow->columns.count; i++) {
-        uint32_t place = my_catalog_column(old, shadow->columns.items[i].name);
-        if (place < old->columns.count && old->columns.items[place].id != shadow->columns.items[i].id)
-            return false;
+    for (size_t i = 0; i < shadow->foreign_keys.count; i++) {
+        const struct foreign_key *key = &shadow->foreign_keys.items[i];
+        if ((key->on_delete || key->on_update) && !has_cascade(old, shadow, key))
+            return true;
     }
-    return !shadow->rewritten && takes_every_row(old, shadow) && count_cascades(old) == count_cascades(shadow) &&
-           conversion_keeps_values(old, shadow, &self->statement->dialect, false);
+    return false;
 }
 
 static void take_place(struct evolving *self, struct catalog_table *shadow)
 {
-    if (!shadow->is_fed)
-        affect(self, ROWS_REWRITTEN, "a table that no trigger kept equal to it has taken its place");
-    else if (!has_same_rows(self, shadow))
-        affect(self, ROWS_REWRITTEN, "an online schema change may have converted its values, or left out rows");
-    shadow->is_shadow = shadow->is_fed = false;
+    if (has_own_cascade(&self->old, shadow))
+        affect(self, ROWS_REWRITTEN, "an online schema change gave it a foreign key that may have changed its rows");
+    shadow->is_shadow = false;
+    self->swapped = true;
     self->table = shadow;
 }
 
@@ -137,10 +119,6 @@ static void alter(struct evolving *self, struct catalog_table *table)
                 : arena_format(&catalog->arena,
                                "ALTER TABLE changed %s.%s, which cascades into it, in a way that Calve cannot follow",
                                old.name.space, old.name.name));
-    } else if (table->is_shadow) {
-        table->rewritten |= moves_rows || drops_rows || has_clause(statement, CLAUSE_RENAME_COLUMN, old.name) ||
-                            has_clause(statement, CLAUSE_TRUNCATE, old.name) ||
-                            !conversion_keeps_values(&old, table, &statement->dialect, false);
     } else if (table == self->table) {
         if (moves_rows)
             affect(self, ROWS_REWRITTEN, "a statement moved rows, which the log does not list, into or out of it");
@@ -179,10 +157,8 @@ static void create(struct evolving *self, const struct clause *clause)
     if (self->end || !(is_shadow || is_a_parent(self, clause->table)) || (clause->other.name && model != self->table))
         return;
     struct catalog_table *table = my_catalog_put(
-        catalog, &(struct catalog_table){
-                     clause->table, model ? model->engine : "InnoDB", model ? model->collation : "",
-                     model && model->versioned, .is_shadow = is_shadow,
-                     .is_fed = is_work_name(self, clause->table, "_gho")}); /* gh-ost reads the log instead */
+        catalog, &(struct catalog_table){clause->table, model ? model->engine : "InnoDB", model ? model->collation : "",
+                                         model && model->versioned, .is_shadow = is_shadow});
     for (size_t i = 0; model && i < model->columns.count; i++)
         ARENA_PUSH(&catalog->arena, table->columns, model->columns.items[i]);
     for (size_t i = 0; model && i < model->indexes.count; i++)
@@ -191,10 +167,8 @@ static void create(struct evolving *self, const struct clause *clause)
         my_catalog_remove(catalog, table);
         return;
     }
-    for (size_t i = 0; i < table->columns.count; i++) {
-        uint32_t place = my_catalog_column(&self->old, table->columns.items[i].name);
-        table->columns.items[i].id = place < self->old.columns.count ? self->old.columns.items[place].id : 0;
-    }
+    for (size_t i = 0; i < table->columns.count; i++)
+        table->columns.items[i].id = id_of(&self->old, table->columns.items[i].name);
 }
 
 static void rename_table(struct evolving *self, const struct clause *clause)
@@ -229,12 +203,6 @@ static void carry_out(struct evolving *self)
     const struct clause *clauses = self->statement->clauses.items;
     if (clauses->kind == CLAUSE_CREATE_TABLE) {
         create(self, clauses);
-        return;
-    }
-    if (clauses->kind == CLAUSE_FEED) {
-        struct catalog_table *table = my_catalog_find(catalog, clauses->table);
-        if (table)
-            table->is_fed = table->is_shadow;
         return;
     }
     for (size_t i = catalog->tables.count; i-- > 0;)
@@ -283,6 +251,10 @@ static struct event describe(struct evolving *self, const struct schema *old, st
     links_find(catalog, self->table, parents, &catalog->arena, &links, &ignored);
     if (has_new_unknown_parent(self, &links) && self->statement->clauses.items->kind != CLAUSE_DROP_TABLE)
         affect(self, ROWS_REWRITTEN, "foreign keys now cascade into it from a table that is not followed");
+    if (self->swapped) {
+        self->swapped = !self->effect;
+        affect(self, ROWS_REWRITTEN, "an online schema change may have left out rows, or changed values");
+    }
     struct schema *schema =
         my_state_describe(catalog, self->table, &links, self->state.keeps_defaults, self->state.next_id);
     struct event event = {EVENT_SCHEMA, .batch = fillings(schema, self->table), .schema = schema,
@@ -310,7 +282,7 @@ struct evolution evolution_by_statement(const struct schema *table, const struct
     struct event event =
         self.end ? (struct event){self.end, .text = text_copy(self.cause)} : describe(&self, table, parents);
     my_state_free(&self.state);
-    return (struct evolution){event, self.displaced};
+    return (struct evolution){event, self.displaced, self.swapped && !self.end};
 }
 
 struct event evolution_by_catalog(const struct schema *table, const struct schema *now, bool skips_cascades)

@@ -7,6 +7,7 @@
 struct evolution {
     struct event event; /* without a tag; EVENT_IDLE if nothing changes */
     bool displaced;     /* it has another name, and its old one has gone, or is about to go, to another table */
+    bool swapped;       /* a shadow has taken its place, and nothing but that one's logged rows is in doubt */
 };
 
 /* `parents` gives the tables above a new foreign key, as they were before the statement. */

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "source/mysql/collation.h"
+#include "source/mysql/tally.h"
 
 static struct bytes key_of(struct followed_set *set, struct bytes space, struct bytes name)
 {
@@ -21,8 +22,7 @@ struct watched *followed_find(struct followed_set *set, struct bytes space, stru
     return map_get(&set->by_name, key_of(set, space, name));
 }
 
-/* Whoever joins must be matched against the next table map. */
-static struct watched *watch(struct followed_set *set, const char *space, const char *name)
+struct watched *followed_watch(struct followed_set *set, const char *space, const char *name)
 {
     struct watched *watched = followed_find(set, bytes_of_text(space), bytes_of_text(name));
     if (!watched) {
@@ -123,16 +123,16 @@ static bool lacks_charsets(const struct table_state *state, bool or_collations)
     return lacks;
 }
 
-static bool read_state(const struct followed_set *set, struct followed *table)
+bool followed_read_state(const struct followed_set *set, const struct schema *schema, struct table_state *state)
 {
     struct error ignored;
-    if (!my_state_parse(table->schema, &table->state, &ignored))
+    if (!my_state_parse(schema, state, &ignored))
         return false;
-    if (!lacks_charsets(&table->state, true) || !set->loader.load)
-        return !lacks_charsets(&table->state, false);
-    set->loader.load(set->loader.self, &table->state);
-    my_state_free(&table->state);
-    return my_state_parse(table->schema, &table->state, &ignored) && !lacks_charsets(&table->state, false);
+    if (!lacks_charsets(state, true) || !set->loader.load)
+        return !lacks_charsets(state, false);
+    set->loader.load(set->loader.self, state);
+    my_state_free(state);
+    return my_state_parse(schema, state, &ignored) && !lacks_charsets(state, false);
 }
 
 /* Returns NULL, after reporting it as stale, if its description cannot be used. */
@@ -143,7 +143,7 @@ static struct followed *add(struct followed_set *set, struct followed start)
     *table = start;
     ARRAY_PUSH(set->tables, table);
     map_put(&set->by_tag, MAP_KEY(table->tag), table);
-    if (!read_state(set, table)) {
+    if (!followed_read_state(set, schema, &table->state)) {
         followed_end(set, table, EVENT_STALE, text_copy("its stored description cannot be used"));
         return NULL;
     }
@@ -152,10 +152,10 @@ static struct followed *add(struct followed_set *set, struct followed start)
     table->transactional = my_state_is_transactional(&table->state);
     for (uint32_t i = 0; i < schema->field_count; i++)
         table->has_doubtful_labels |= table->state.columns[i].has_doubtful_labels;
-    watch(set, schema->space, schema->name)->followed = table;
+    followed_watch(set, schema->space, schema->name)->followed = table;
     for (size_t i = 0; i < table->state.link_count; i++) {
         const struct link *link = &table->state.links[i];
-        struct watched *parent = watch(set, link->parent.space, link->parent.name);
+        struct watched *parent = followed_watch(set, link->parent.space, link->parent.name);
         ARRAY_PUSH(parent->dependents, (struct dependent){table, link});
     }
     return table;
@@ -205,6 +205,7 @@ void followed_set_free(struct followed_set *set)
         destroy(set, set->tables.items[i]);
     for (size_t i = 0; i < set->watched.count; i++) {
         struct watched *watched = set->watched.items[i];
+        tally_end(watched);
         free(watched->space);
         free(watched->name);
         free(watched->dependents.items);

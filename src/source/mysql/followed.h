@@ -48,6 +48,7 @@ struct watched {
     char *space, *name;
     struct followed *followed; /* or NULL */
     ARRAY(struct dependent) dependents;
+    struct tally *tally;       /* or NULL; see tally.h */
     struct buffer description; /* the last table map that `map` was made of and matched against */
     struct table_map map;
 };
@@ -84,6 +85,10 @@ void followed_remove(struct followed_set *set, uint64_t tag);
 struct followed *followed_with_tag(const struct followed_set *set, uint64_t tag);
 /* NULL if nothing was ever watched under that name. */
 struct watched *followed_find(struct followed_set *set, struct bytes space, struct bytes name);
+/* Finds or adds it. Whoever joins it is matched against the next table map. */
+struct watched *followed_watch(struct followed_set *set, const char *space, const char *name);
+/* As my_state_parse, but loads the character sets, and fails without them. */
+bool followed_read_state(const struct followed_set *set, const struct schema *schema, struct table_state *state);
 
 /* Whether a point covers the present transaction. */
 bool followed_point_covers(const struct followed_set *set, const struct log_point *point);

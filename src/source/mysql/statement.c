@@ -110,14 +110,6 @@ static enum statement_kind read_index_statement(struct parser *self, enum clause
     return parser_add(self, clause);
 }
 
-/* pt-online-schema-change keeps its shadow current with such triggers. It reads a copy, so a failure costs nothing. */
-static bool find_fed_table(struct parser copy, struct table_name *table)
-{
-    return lexer_is(&copy.lexer, "trigger|definer") && parser_skip_past(&copy, "trigger") &&
-           parser_skip_past(&copy, "replace") && parser_accept(&copy, "into") && parser_read_table(&copy, table) &&
-           *table->name == '_';
-}
-
 static enum statement_kind read_create(struct parser *self)
 {
     bool replaces = parser_accept(self, "or replace");
@@ -131,8 +123,7 @@ static enum statement_kind read_create(struct parser *self)
         return read_index_statement(self, CLAUSE_ADD_UNIQUE, replaces);
     if (parser_accept(self, "index") || parser_accept(self, "fulltext|spatial|vector index"))
         return read_index_statement(self, CLAUSE_OPTION, replaces);
-    struct table_name fed;
-    return find_fed_table(*self, &fed) ? parser_add(self, (struct clause){CLAUSE_FEED, fed}) : read_other_object(self);
+    return read_other_object(self);
 }
 
 static enum statement_kind read_drop_statement(struct parser *self)

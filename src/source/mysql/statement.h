@@ -25,7 +25,6 @@ enum clause_kind {
     CLAUSE_DROP_DATABASE, /* the table has no name */
     CLAUSE_RENAME_TABLE,  /* to `other` */
     CLAUSE_TRUNCATE,
-    CLAUSE_FEED, /* a new trigger copies rows into it */
 
     /* These act together, and before any of the above. */
     CLAUSE_ADD_COLUMN,

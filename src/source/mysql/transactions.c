@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "source/mysql/definitions.h"
+#include "source/mysql/tally.h"
 
 #define PREPARED_MEMORY (32 * MIB)
 
@@ -46,6 +47,9 @@ static void give_up_changed(struct followed_set *set, bool transactional_only)
         if (table->last_serial == set->transaction.serial && (table->transactional || !transactional_only))
             followed_give_up(set, table, "the log has rows of a transaction that was then rolled back");
     }
+    for (size_t i = 0; i < set->watched.count; i++)
+        if (set->watched.items[i]->tally && set->watched.items[i]->tally->last_serial == set->transaction.serial)
+            tally_end(set->watched.items[i]);
 }
 
 void transactions_finish(struct transactions *self)

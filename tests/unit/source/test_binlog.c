@@ -14,6 +14,7 @@ struct log {
     struct buffer event, seen;
     char *position;
     uint64_t offset, gtids;
+    struct checksum checksum; /* of the last change of schema */
     struct error err;
 };
 
@@ -41,6 +42,8 @@ static bool drain(struct log *log)
             return true;
         if (event.kind == EVENT_BOUNDARY)
             text_replace(&log->position, event.text);
+        if (event.schema)
+            log->checksum = event.checksum;
         static const char *const words[EVENT_BOUNDARY + 1] = {
             [EVENT_STALE] = "stale", [EVENT_TRUNCATE] = "truncate", [EVENT_DROP] = "drop"};
         static const char *const effects[] = {"kept", "shrunk", "rewritten"};
@@ -79,17 +82,22 @@ static void begin(struct log *log, const char *text)
     query(log, text);
 }
 
-static void insert(struct log *log, uint32_t id, uint32_t size)
+static void change(struct log *log, const struct fixture_table *of, uint8_t type, uint32_t id, uint32_t size)
 {
-    fixture_map(&log->event, &table);
+    fixture_map(&log->event, of);
     send(log);
-    fixture_rows(&log->event, LOG_ROWS, &table);
+    fixture_rows(&log->event, type, of);
     buffer_append(&log->event, "\3\0", 2);
     buffer_le32(&log->event, id);
     buffer_le32(&log->event, size);
     memset(buffer_reserve(&log->event, size), 'x', size);
     log->event.size += size;
     send(log);
+}
+
+static void insert(struct log *log, uint32_t id, uint32_t size)
+{
+    change(log, &table, LOG_ROWS, id, size);
 }
 
 static void prepare(struct log *log, uint32_t id)
@@ -246,6 +254,94 @@ static void test_a_name_is_taken_only_once_it_is_free(void **state)
     log_free(&log);
 }
 
+static const struct fixture_table shadow = {"_t_new", columns, 2, 1};
+
+/* Leaves the shadow with the row 1. */
+static struct log log_with_a_shadow(void)
+{
+    struct log log = log_from(FIXTURE_START, 4);
+    begin(&log, "create table _t_new like t");
+    begin(&log, "alter table _t_new add index (c1(4))");
+    begin(&log, "BEGIN");
+    change(&log, &shadow, LOG_ROWS, 1, 0);
+    change(&log, &shadow, LOG_ROWS, 2, 9);
+    change(&log, &shadow, LOG_ROWS + 2, 2, 9);
+    query(&log, "COMMIT");
+    assert_seen(&log, "t:kept ");
+    return log;
+}
+
+static struct checksum swap(struct log *log)
+{
+    log->seen.size = 0;
+    begin(log, "rename table t to _t_old, _t_new to t");
+    assert_seen(log, "t:rewritten ");
+    log_free(log);
+    return log->checksum;
+}
+
+static void test_a_swap_has_the_checksum_of_the_rows_that_are_left(void **state)
+{
+    (void)state;
+    struct log log = log_with_a_shadow();
+    begin(&log, "analyze table _t_new");
+    struct checksum given = swap(&log);
+    assert_true(given.seed);
+
+    struct schema *schema = fixture_schema(&table);
+    for (int32_t id = 1; id <= 2; id++) {
+        struct batch *rows = batch_create(schema);
+        struct checksum sum = {given.seed};
+        batch_add_row(rows, OP_READ, 0);
+        column_put_i32(&rows->columns[0], id);
+        column_put_bytes(&rows->columns[1], bytes_of_text(""));
+        checksum_take(&sum, rows);
+        assert_int_equal(checksum_equal(sum, given), id == 1);
+        batch_destroy(rows);
+    }
+    schema_release(schema);
+}
+
+static void test_a_swap_has_no_checksum_once_the_log_has_left_anything_out(void **state)
+{
+    (void)state;
+    static const char *const statements[] = {
+        "truncate _t_new",
+        "alter table _t_new drop partition p",
+        "alter ignore table _t_new add unique (c1(1))",
+        "alter table u exchange partition p with table _t_new",
+        "polish table _t_new gently",
+    };
+    for (size_t i = 0; i < COUNT_OF(statements); i++) {
+        struct log log = log_with_a_shadow();
+        begin(&log, statements[i]);
+        assert_false(swap(&log).seed);
+    }
+
+    struct log log = log_with_a_shadow();
+    begin(&log, "BEGIN");
+    change(&log, &shadow, LOG_ROWS, 3, 0);
+    query(&log, "ROLLBACK");
+    assert_false(swap(&log).seed);
+
+    log = log_with_a_shadow();
+    begin(&log, "BEGIN");
+    fixture_map(&log.event, &shadow);
+    send(&log);
+    fixture_rows(&log.event, LOG_ROWS + 2, &shadow);
+    buffer_append(&log.event, "\1\0\1\0\0\0", 6); /* only the key */
+    send(&log);
+    query(&log, "COMMIT");
+    assert_false(swap(&log).seed);
+
+    log = log_with_a_shadow();
+    begin(&log, "BEGIN");
+    fixture_map(&log.event, &(struct fixture_table){"_t_new", (struct fixture_column[]){columns[1], columns[0]}, 2});
+    send(&log);
+    query(&log, "COMMIT");
+    assert_false(swap(&log).seed);
+}
+
 static void test_a_description_from_later_on_is_not_altered(void **state)
 {
     (void)state;
@@ -360,6 +456,8 @@ int main(void)
         cmocka_unit_test(test_offsets_go_on_past_four_gibibytes),
         cmocka_unit_test(test_statements_spare_change_or_end_a_table),
         cmocka_unit_test(test_a_name_is_taken_only_once_it_is_free),
+        cmocka_unit_test(test_a_swap_has_the_checksum_of_the_rows_that_are_left),
+        cmocka_unit_test(test_a_swap_has_no_checksum_once_the_log_has_left_anything_out),
         cmocka_unit_test(test_a_description_from_later_on_is_not_altered),
         cmocka_unit_test(test_the_catalog_has_the_last_word),
         cmocka_unit_test(test_a_table_that_skips_cascades_does_not_depend_on_its_parent),

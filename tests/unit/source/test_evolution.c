@@ -11,12 +11,17 @@
 #define SWAP ";rename table t to _t_del, _t_gho to t"
 
 /* Each column as its id and name; then, if it is new, what old rows have. */
-static void print_event(struct buffer *out, const struct schema *old, const struct event *event)
+static void print_event(struct buffer *out, const struct schema *old, const struct evolution *evolution)
 {
+    const struct event *event = &evolution->event;
     const struct schema *schema = event->schema;
+    bool is_rewritten = event->effect && !evolution->swapped;
     out->size = 0;
-    buffer_puts(out, event->kind == EVENT_STALE ? "stale" : event->effect ? "rewritten" : "");
-    for (uint32_t i = 0; schema && !event->effect && i < schema->field_count; i++) {
+    buffer_puts(out, event->kind == EVENT_STALE ? "stale"
+                     : is_rewritten             ? "rewritten"
+                     : event->effect            ? "swapped "
+                                                : "");
+    for (uint32_t i = 0; schema && !is_rewritten && i < schema->field_count; i++) {
         const struct field *field = &schema->fields[i];
         buffer_printf(out, "%s%u%s%s", i ? " " : "", field->id, field->name, field->required ? "*" : "");
         if (schema_find_id(old, field->id, 0) < old->field_count)
@@ -38,8 +43,9 @@ static const struct schema *evolve(const char *created, const char *script, bool
         struct statement statement;
         size = strcspn(script, ";");
         statement_parse(bytes_of(script, size), "d", dialect, &statement);
-        struct event event = evolution_by_statement(table, &statement, (struct table_supply){0}).event;
-        print_event(out, table, &event);
+        struct evolution evolution = evolution_by_statement(table, &statement, (struct table_supply){0});
+        struct event event = evolution.event;
+        print_event(out, table, &evolution);
         if (event.schema) {
             schema_release(table);
             table = schema_retain(event.schema);
@@ -74,14 +80,11 @@ static void test_columns_keep_their_ids(void **state)
         {"alter table t drop x", "stale"},
         {"alter table t add x int, modify x bigint", "stale"},
         {"create table _t_gho like t;alter table _t_gho change a c bigint, add x int default 5" SWAP,
-         "1id* 2c 3b 4x=5"},
-        {"create table _t_gho (b varchar(9), id int primary key) charset utf8mb4" SWAP, "3b 1id*"},
+         "swapped 1id* 2c 3b 4x=5"},
+        {"create table _t_gho (b varchar(9), id int primary key) charset utf8mb4" SWAP, "swapped 3b 1id*"},
         {"create table _t_gho like t;alter table _t_gho drop a;drop table _t_gho;create table _t_gho like t" SWAP,
-         "1id* 2a 3b"},
-        {"create table _t_gho like t;alter table _t_gho add unique (a)" SWAP, "rewritten"},
-        {"create table _t_gho like t;alter table _t_gho rename column a to c" SWAP, "rewritten"},
-        {"create table _t_gho like t;alter table _t_gho drop a, add a int" SWAP, "rewritten"},
-        {"create table _t_gho like t;alter table _t_gho modify a tinyint" SWAP, "rewritten"},
+         "swapped 1id* 2a 3b"},
+        {"create table _t_gho like t;alter table _t_gho drop a, add a int" SWAP, "swapped 1id* 3b 4a"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_gives(PLAIN, cases[i][0], true, cases[i][1]);
@@ -194,6 +197,24 @@ static void test_a_child_follows_its_parent(void **state)
                  "rewritten");
 }
 
+static void test_a_shadow_with_a_cascade_of_its_own_is_not_as_the_log_has_it(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"(up) references p (id) on delete cascade", "swapped 1id* 2up"},
+        {"(up) references p (id)", "swapped 1id* 2up"},
+        {"(up) references p (id) on delete set null", "rewritten"},
+        {"(id) references p (id) on delete cascade", "rewritten"},
+        {"(up) references p (n) on delete cascade", "rewritten"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *script =
+            text_format("create table _t_gho like t;alter table _t_gho add foreign key %s" SWAP, cases[i][0]);
+        assert_gives(FAMILY, script, true, cases[i][1]);
+        free(script);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -201,6 +222,7 @@ int main(void)
         cmocka_unit_test(test_old_rows_get_a_constant_only_if_it_is_sure),
         cmocka_unit_test(test_values_are_kept_only_where_that_is_proven),
         cmocka_unit_test(test_a_child_follows_its_parent),
+        cmocka_unit_test(test_a_shadow_with_a_cascade_of_its_own_is_not_as_the_log_has_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

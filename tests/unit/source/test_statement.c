@@ -14,7 +14,6 @@ static void print_clause(struct buffer *out, const struct clause *clause)
         [CLAUSE_DROP_DATABASE] = "erase",
         [CLAUSE_RENAME_TABLE] = "rename",
         [CLAUSE_TRUNCATE] = "truncate",
-        [CLAUSE_FEED] = "feed",
         [CLAUSE_ADD_COLUMN] = "+column",
         [CLAUSE_DROP_COLUMN] = "-column",
         [CLAUSE_CHANGE_COLUMN] = "change",
@@ -112,7 +111,7 @@ static void test_statements_give_their_clauses(void **state)
         {"CREATE DEFINER=`root`@`%` TRIGGER `pt_osc_d_t_ins` AFTER INSERT ON `d`.`t` FOR EACH ROW BEGIN DECLARE "
          "CONTINUE "
          "HANDLER FOR 1146 begin end; REPLACE INTO `d`.`_t_new` (`id`) VALUES (NEW.`id`);END",
-         "feed d._t_new"},
+         ""},
         {"analyze table t", ""},
         {"grant select on t to x", ""},
         {"delete t from t join `o`.u", "write d o"},

@@ -244,6 +244,94 @@ def test_an_adopted_table_is_not_replaced_by_an_edit(source, task, replica):
 
 # ---- What others do to the target ----
 
+TWO_TABLES = (
+    "create table bystander (id int primary key); create table t (id int primary key); insert into t values (1)"
+)
+
+
+def intrude(replica, table):
+    """Another program puts a table of its own under that name, with the columns that Calve would write."""
+    replica.database.execute(f"drop table if exists {replica.name(table)}")
+    replica.create(table, "id int not null primary key")
+    replica.database.execute(f"insert into {replica.name(table)} values (5)")
+
+
+def assert_blocks_just(source, task, replica, table, sync):
+    assert "Drop or rename it there" in task.wait_for_state(f"public.{table}", "blocked")["reason"]
+    source.execute("insert into bystander values (1)")
+    eventually(lambda: replica.assert_equal(source, "bystander"))
+    sync.stop()
+    task.once(expect=1)
+    replica.assert_holds(table, "id", (5,))
+
+    replica.database.execute(f"drop table {replica.name(table)}")
+    task.run("resync", "--table", table)
+    task.once()
+    replica.assert_equal(source)
+    work_tables = "select 1 from information_schema.tables where table_schema = %s and table_name like %s"
+    assert not replica.database.query(
+        work_tables, ("public" if replica.is_postgres else replica.database.name, "_calve_work%")
+    )
+
+
+@pytest.mark.slow
+@into_sql
+@pytest.mark.parametrize(
+    ("copy", "moment"),
+    [
+        ("first", "copy.chunk_sealed"),
+        ("first", "copy.replayed"),  # too late to hold its commit back
+        ("second", "copy.chunk_sealed"),
+        ("under_new_rules", "copy.chunk_sealed"),
+        ("under_new_rules", "copy.replayed"),
+    ],
+)
+def test_a_table_that_another_creates_during_a_copy_is_kept(source, task, replica, copy, moment):
+    source.execute(TWO_TABLES)
+    task.configure(source={"exclude": ["t"]} if copy == "first" else {}).once()
+    steps = [{"filter": "id > 0"}] if copy == "under_new_rules" else []
+    task.configure(source={}, tables=[{"match": "t", "steps": steps}])
+    if copy == "second":
+        task.run("resync", "--table", "t")
+    sync = task.start(*["--resync"] * len(steps), fault=f"{moment}:1:stop")
+    sync.wait_until_frozen()
+    intrude(replica, "t")
+    sync.thaw()
+    assert_blocks_just(source, task, replica, "t", sync)
+
+
+@pytest.mark.slow
+@into_sql
+def test_a_table_that_another_creates_during_a_rename_is_kept(source, task, replica):
+    source.execute(TWO_TABLES)
+    task.once()
+    source.execute("alter table t rename to u")
+    sync = task.start(fault="target.half_settled:1:stop")
+    sync.wait_until_frozen()
+    intrude(replica, "u")
+    sync.thaw()
+    assert_blocks_just(source, task, replica, "u", sync)
+
+
+@pytest.mark.slow
+@into_sql
+@pytest.mark.parametrize("change", ["truncate t", "alter table t add n int", "drop table t"])
+def test_a_table_that_another_puts_in_the_place_of_a_copy_is_kept(source, task, replica, change):
+    source.execute(TWO_TABLES)
+    sync = task.configure(ddl={"drop_table": "apply"}).start()
+    task.wait_for_state("public.t", "streaming")
+    source.execute("insert into t values (2)")
+    eventually(lambda: replica.assert_equal(source))
+    intrude(replica, "t")
+    source.execute(change)
+    if change != "drop table t":
+        assert_blocks_just(source, task, replica, "t", sync)
+        return
+    wait_until(lambda: task.table("public.t").get("state") != "streaming", "the drop")
+    sync.stop()
+    task.once()
+    replica.assert_holds("t", "id", (5,))
+
 
 @into_sql
 def test_a_column_that_someone_adds_keeps_its_values(source, task, replica):

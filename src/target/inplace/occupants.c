@@ -66,14 +66,24 @@ bool occupant_judge(const struct target_config *config, const char *owner, const
     return true;
 }
 
+bool occupant_refuse_newcomer(struct error *err)
+{
+    return error_set(err, ERROR_TABLE,
+                     "someone else has created a table of this name in the target meanwhile. Drop or rename it there, "
+                     "and run `calve resync` for the table");
+}
+
+bool occupant_may_replace(const struct target_config *config)
+{
+    return has_policy(config, "replace");
+}
+
 bool occupant_check_plan(const struct target_config *config, const struct table_plan *plan, enum occupant occupant,
                          bool loses_adopted, struct error *err)
 {
     if (occupant == OCCUPANT_ADOPTED && !plan->adopts)
-        return error_set(
-            err, ERROR_TABLE,
-            "someone else has created a table of this name in the target meanwhile. Drop or rename it there");
-    return !loses_adopted || has_policy(config, "replace") ||
+        return occupant_refuse_newcomer(err);
+    return !loses_adopted || occupant_may_replace(config) ||
            error_set(err, ERROR_TABLE,
                      "it needs a new table, and its target was adopted. Drop or rename that, or set target.existing to "
                      "replace");

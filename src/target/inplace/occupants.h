@@ -16,6 +16,10 @@ bool occupant_check_name(const struct schema *wanted, struct error *err);
 /* Of a table that exists. `owner` is its task and `unfit` why it cannot be written to; either may be NULL. */
 bool occupant_judge(const struct target_config *config, const char *owner, const char *unfit, enum occupant *occupant,
                     struct error *err);
+/* Fails, for a table that someone else has put under a name that the task was using or about to use. */
+bool occupant_refuse_newcomer(struct error *err);
+/* Whether tables of others may be dropped. */
+bool occupant_may_replace(const struct target_config *config);
 /* `loses_adopted` if the plan has another lineage than an adopted table of the task. */
 bool occupant_check_plan(const struct target_config *config, const struct table_plan *plan, enum occupant occupant,
                          bool loses_adopted, struct error *err);

@@ -147,10 +147,17 @@ bool layout_bind(const json_t *layout, struct relation *relation)
     return whole;
 }
 
+static bool inspect_own(const struct target_table *table, struct link *link, struct place place, struct relation *now,
+                        struct error *err)
+{
+    return relation_inspect(now, link, place.space, place.name, err) &&
+           (!now->exists || now->is_signed || !layout_is_signed(table) || occupant_refuse_newcomer(err));
+}
+
 bool layout_reload(struct target_table *table, struct link *link, struct place place, struct error *err)
 {
     struct relation now;
-    bool ok = relation_inspect(&now, link, place.space, place.name, err);
+    bool ok = inspect_own(table, link, place, &now, err);
     for (size_t i = 0; ok && i < table->home.columns.count; i++) {
         const struct sql_column *old = &table->home.columns.items[i];
         struct sql_column *column = old->id ? relation_by_name(&now, old->name) : NULL;
@@ -284,7 +291,13 @@ static bool change_home(struct target_table *table, const char *statement, struc
 {
     if (table->base.is_touched || !table->is_new)
         session_end(table->target, false, NULL);
-    return link_run(&table->target->side, err, "%s", statement);
+    struct link *side = &table->target->side;
+    struct relation now = {0};
+    bool ok =
+        (table->is_new || inspect_own(table, side, (struct place){table->home.space, table->home.name}, &now, err)) &&
+        link_run(side, err, "%s", statement);
+    relation_free(&now);
+    return ok;
 }
 
 static bool reload(struct target_table *table, struct error *err)

@@ -30,5 +30,13 @@ bool layout_is_keyed_by(const struct target_table *table, const struct schema *s
 bool layout_conform(struct target_table *table, const struct schema *schema, struct error *err);
 /* On `side`. Makes the index that the schema should have, if it is missing. */
 bool layout_add_index(struct target_table *table, const struct schema *schema, struct error *err);
-/* Reads `home` again, from this place. Columns that keep their names keep their fields. */
+/* Whether Calve made the table, and so can tell it from another of its name. */
+static inline bool layout_is_signed(const struct target_table *table)
+{
+    return table->home.is_signed && !table->base.adopted;
+}
+/*
+ * Reads `home` again, from this place. Columns that keep their names keep their fields. ERROR_TABLE if someone else's
+ * table is there.
+ */
 bool layout_reload(struct target_table *table, struct link *link, struct place place, struct error *err);

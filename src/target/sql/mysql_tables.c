@@ -253,7 +253,8 @@ bool my_fingerprint(struct link *link, const struct relation *relation, char **f
     const char *definition = texts_at(&found, 0, 1);
     const char *options = strstr(definition, "\n)");
     size_t size = options ? (size_t)(options - definition) : strlen(definition);
-    *fingerprint = text_format("%llx", (unsigned long long)XXH64(definition, size, 0));
+    bool is_signed = strstr(definition + size, SIGNATURE);
+    *fingerprint = text_format("%llx", (unsigned long long)XXH64(definition, size, is_signed));
     texts_free(&found);
     return ok;
 }

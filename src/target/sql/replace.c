@@ -3,6 +3,7 @@
 #include "target/inplace/copies.h"
 #include "target/sql/fit.h"
 #include "target/sql/session.h"
+#include "target/sql/settle.h"
 #include "target/sql/stage.h"
 
 const char *shard_condition(const struct target_table *table, const char *shard, struct arena *arena)
@@ -47,7 +48,8 @@ bool replace_by_shadow(struct inplace_table *base, char *const *tokens, size_t c
     struct target_table *table = table_of(base);
     struct target *target = table->target;
     struct shares shares = {0};
-    bool ok = shares_add(&shares, tokens, count, err);
+    /* After its commit, a name that is taken would cost all tables a restart. */
+    bool ok = (!table->is_new || settle_check_name(table, err)) && shares_add(&shares, tokens, count, err);
     *taken = ok && shares.all.count == 1 && !table->home.exists && !table->base.shard_id;
     for (size_t i = 0; i < shares.all.count; i++)
         *taken = stage_close_shadow(target, &shares.all.items[i], table) && *taken;

@@ -66,6 +66,15 @@ void sql_stage_discard(struct target *target, const char *token)
     stage_drop_spent(target, &(text_list){(char *[]){(char *)token}, 1});
 }
 
+/* Its rows are committed, and it waits for its name. */
+static bool has_chores(const listed_list *tables, const char *work_name)
+{
+    for (size_t i = 0; i < tables->count; i++)
+        if (strstr(tables->items[i].chores, work_name))
+            return true;
+    return false;
+}
+
 /* All at once, since a table may have another name by now, or have left the record. */
 bool sql_sweep(struct target *target, struct target_table *table, const text_list *tokens, struct error *err)
 {
@@ -75,12 +84,15 @@ bool sql_sweep(struct target *target, struct target_table *table, const text_lis
     struct arena arena = {0};
     struct texts found = {0};
     struct entry_list record;
+    listed_list tables = {0};
     const char *query = target->dialect->tables_query(&arena, occupant_work_prefix(session_token(target), &arena));
     bool ok = session_side(target, err) && link_query(&target->side, &found, err, "%s", query) &&
-              sql_load(target, &arena, &record, err);
+              sql_load(target, &arena, &record, err) &&
+              (!found.rows || record_find_tables(target, NULL, NULL, &arena, &tables, err));
     for (size_t i = 0; ok && i < found.rows; i++)
-        if (!shadow_is_recorded(record, texts_at(&found, i, 1)))
+        if (!shadow_is_recorded(record, texts_at(&found, i, 1)) && !has_chores(&tables, texts_at(&found, i, 1)))
             drop_table(&target->side, (struct place){texts_at(&found, i, 0), texts_at(&found, i, 1)});
+    free(tables.items);
     texts_free(&found);
     arena_free(&arena);
     return ok;

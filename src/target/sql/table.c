@@ -9,6 +9,7 @@
 #include "target/sql/layout.h"
 #include "target/sql/record.h"
 #include "target/sql/session.h"
+#include "target/sql/settle.h"
 
 /* ---- Names ---- */
 
@@ -117,11 +118,25 @@ static void sighting_free(struct sighting *found)
     arena_free(&found->arena);
 }
 
+/* A claim leaves chores undone only where the name was taken, and it may be free by now. */
+static bool find_settled(struct target *target, const struct schema *wanted, struct arena *arena, listed_list *rows,
+                         struct error *err)
+{
+    if (!record_find_tables(target, wanted->space, wanted->name, arena, rows, err))
+        return false;
+    if (!target->claimed || !rows->count || !*rows->items->chores ||
+        !text_equal(rows->items->task, target->config->task))
+        return true;
+    rows->count = 0;
+    return settle_table(target, rows->items, err) &&
+           record_find_tables(target, wanted->space, wanted->name, arena, rows, err);
+}
+
 static bool look_up(struct target *target, const struct schema *wanted, struct sighting *found, struct error *err)
 {
     struct place place = layout_place(target, wanted->space, wanted->name, &found->arena);
     listed_list rows = {0};
-    bool ok = (record_find_tables(target, wanted->space, wanted->name, &found->arena, &rows, err) &&
+    bool ok = (find_settled(target, wanted, &found->arena, &rows, err) &&
                relation_inspect(&found->relation, &target->side, place.space, place.name, err)) ||
               session_blame_table(&target->side, err);
     if (rows.count)

@@ -123,6 +123,20 @@ def cascades_that_the_log_does_not_show(source, task, target):
     assert copies(task) == {1}
 
 
+def an_online_schema_change_costs_a_copy_only_if_rows_differ(source, task, target):
+    source.execute("create table t (id int primary key, s text); insert into t values (1, 'a'), (2, null)")
+    task.once()
+    for column, condition, count in (("m", "true", 1), ("n", "id > 1", 2)):
+        source.run(f"""
+            create table _t_new like t; alter table _t_new add {column} int default 5;
+            insert into _t_new (id, s) select id, s from t where {condition};
+            rename table t to _t_old, _t_new to t; drop table _t_old
+        """)
+        task.once()
+        target.assert_equal(source)
+        assert copies(task) == {count}
+
+
 def documents_bring_their_columns_through_kills(source, task, target, reader):
     source["c"].insert_many([{"_id": n, "n": n} | ({"late": f"{n}"} if n > 2500 else {}) for n in range(3000)])
     task.set("source.copy.chunk_size=16KiB").once(fault="copy.chunk_sealed:3", expect=KILLED)

@@ -73,6 +73,13 @@ def test_cascades_that_the_log_does_not_show(source, task, replica):
 
 
 @pytest.mark.slow
+@into_each
+@pytest.mark.mysql("mysql8.4", without="gtid")
+def test_an_online_schema_change_costs_a_copy_only_if_rows_differ(source, task, replica):
+    scenarios.an_online_schema_change_costs_a_copy_only_if_rows_differ(source, task, replica)
+
+
+@pytest.mark.slow
 @into("postgres", "mysql", "mariadb")
 def test_a_large_transaction_beside_a_busy_connection(source, server, calve, replica):
     """The other connection's commits roll its flushed changes back, so they are applied again from their file."""

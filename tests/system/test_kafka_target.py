@@ -293,6 +293,12 @@ def test_cascades_that_the_log_does_not_show(source, task, replica):
 
 
 @slow
+@pytest.mark.mysql("mysql8.4", without="gtid")
+def test_an_online_schema_change_costs_a_copy_only_if_rows_differ(source, task, replica):
+    scenarios.an_online_schema_change_costs_a_copy_only_if_rows_differ(source, task, replica)
+
+
+@slow
 def test_a_row_too_large_for_its_topic_follows_on_bad_row(source, task, replica):
     def noise(size):
         return f"(select left(string_agg(md5(n::text), ''), {size}) from generate_series(1, 70000) n)"

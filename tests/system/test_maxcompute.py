@@ -154,6 +154,12 @@ def test_cascades_that_the_log_does_not_show(source, task, project):
 
 
 @pytest.mark.slow
+@pytest.mark.mysql("mysql8.4", without="gtid")
+def test_an_online_schema_change_costs_a_copy_only_if_rows_differ(source, task, project):
+    scenarios.an_online_schema_change_costs_a_copy_only_if_rows_differ(source, task, project)
+
+
+@pytest.mark.slow
 @pytest.mark.threaded
 def test_a_transaction_larger_than_memory(source, task, project):
     """Its flushes wait in a file, and later ones change the rows of earlier ones."""

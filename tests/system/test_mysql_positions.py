@@ -228,6 +228,28 @@ def test_statements_since_a_start_in_the_past_are_not_applied_twice(server, sour
     assert sorted(mirror.lake.table(mirror.name("indexed")).scan().to_arrow()["id"].to_pylist()) == [4, 7]
 
 
+@pytest.mark.slow
+def test_a_start_within_a_transaction_is_refused(server, source, task, lake):
+    source.execute("create table t (id int primary key)")
+    file, offset = server.log_end()
+    source.execute("insert into t values (1)")
+    refusal = task.set("source.read=incremental").once("--from", f"{file}:{offset + 1}", expect=1).stderr
+    assert "no transaction begins there" in refusal
+    assert lake.tables() == []
+
+
+@pytest.mark.slow
+def test_a_reader_that_loses_its_server_id_says_so(source, calve, task, tmp_path):
+    source.execute("create table t (id int primary key)")
+    first = task.set("source.server_id=77").start()
+    task.wait_for_state(f"{source.schema}.t", "streaming")
+    second = Task(calve, source.url, tmp_path / "other").set("source.server_id=77").start()
+    first.wait_for_log("another reader has our server id")
+    assert "another reader has our server id" in first.stderr
+    for sync in (first, second):
+        sync.kill()
+
+
 def test_a_task_that_only_follows_starts_now(source, task, mirror):
     source.execute("create table t (id int primary key); insert into t values (1)")
     task.set("source.read=incremental").once()

@@ -315,6 +315,50 @@ def test_a_restart_during_an_online_schema_change_costs_a_copy_but_no_column(sou
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rule", "settings", "copies"),
+    [
+        ({"merge_into": "all.t"}, "do 0", 1),
+        ({"steps": [{"filter": "id > 0"}]}, "do 0", 2),
+        ({}, "set binlog_row_image = minimal", 2),
+    ],
+    ids=["shard", "steps", "minimal_images"],
+)
+def test_a_swap_that_cannot_be_checked_costs_a_copy(source, task, lake, rule, settings, copies):
+    source.execute(f"{CREATE}; create table t2 like t; insert into t2 (id) values (7)")
+    task.configure(tables=[{"match": "t*", **rule}]).once()
+    name, others = ("all.t", [7]) if "merge_into" in rule else (f"{source.schema}.t", [])
+    for condition, ids, count in (("true", [1, 2], copies), ("id > 1", [2], copies + 1)):
+        source.run(f"""
+            {settings}; create table _t_new like t; {FILL} where {condition};
+            update t set a = -a; update _t_new set a = -a; {SWAP}
+        """)
+        task.once()
+        assert sorted(lake.table(name).scan().to_arrow()["id"].to_pylist()) == ids + others
+        assert task.table(f"{source.schema}.t")["copies"] == count
+
+
+@pytest.mark.slow
+def test_equal_rows_without_a_key_are_counted_at_a_swap(source, mirror):
+    source.execute("create table t (n int); insert into t values (1), (1), (1), (null)")
+    mirror.task.once()
+    source.run(f"create table _t_new like t; {FILL}; {SWAP}")
+    mirror.assert_follows()
+    source.run(f"create table _t_new like t; insert into _t_new select distinct * from t; {SWAP}")
+    mirror.assert_syncs()
+
+
+@pytest.mark.slow
+def test_a_history_goes_on_through_a_swap(source, mirror):
+    source.execute(CREATE)
+    mirror.task.configure(tables=[{"match": "t", "write": "append"}]).once()
+    source.run(f"create table _t_new like t; {FILL} where id > 1; {SWAP}; insert into t (id) values (3)")
+    mirror.task.once()
+    assert sorted(mirror.read("t", "id").rows) == [(1,), (2,), (3,)]
+    assert [event["change"] for event in mirror.status("t")["events"]] == ["rewrite"]
+
+
+@pytest.mark.slow
 def test_rows_that_are_marked_as_deleted_do_not_count_at_a_swap(source, mirror):
     source.execute(CREATE)
     mirror.task.configure(tables=[{"match": "t", "write": "soft_delete"}]).once()

@@ -9,7 +9,7 @@ import pytest
 from harness.calve import Task
 from harness.server import PASSWORD
 from harness.wait import eventually, wait_until
-from replica_support import copies, into, into_each, into_sql, mongodb_sets, rejects, replica, space, task  # noqa: F401
+from replica_support import into, into_sql, mongodb_sets, rejects, replica, space, task  # noqa: F401
 from test_mysql_types import LENIENT, columns_of, create, insert
 from test_postgres_types import create_every_type
 
@@ -105,23 +105,6 @@ def test_postgresql_values_in_mysql(source, task, replica):
     task.once()
     replica.assert_equal(source)
     task.run("verify")
-
-
-@pytest.mark.slow
-@into_each
-@pytest.mark.mysql("mysql8.4", without="gtid")
-def test_an_online_schema_change_costs_a_copy_only_if_rows_differ(source, task, replica):
-    source.execute("create table t (id int primary key, s text); insert into t values (1, 'a'), (2, null)")
-    task.once()
-    for column, condition, count in (("m", "true", 1), ("n", "id > 1", 2)):
-        source.run(f"""
-            create table _t_new like t; alter table _t_new add {column} int default 5;
-            insert into _t_new (id, s) select id, s from t where {condition};
-            rename table t to _t_old, _t_new to t; drop table _t_old
-        """)
-        task.once()
-        replica.assert_equal(source)
-        assert copies(task) == {count}
 
 
 # ---- Tables that are there already ----

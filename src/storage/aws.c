@@ -167,7 +167,8 @@ static bool from_profile(const struct role_client *client, const struct profiles
         ok = from_host(client, found, err);
     if (!ok && err->kind == ERROR_NOT_FOUND)
         return error_set(err, ERROR_FAILED,
-                         "the AWS profile %s has no credentials to assume its role with. Check its source_profile",
+                         "the AWS profile %s has no credentials to assume its role with. Check its source_profile or "
+                         "credential_source",
                          name);
     return ok && role_assume(client, role, found, err);
 }

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 
 #define ATTEMPT_TIMEOUT_MS 120000
-#define STATUS_TOKEN_EXPIRED 419
 
 void client_open(struct client *client, const struct options *options, struct storage *storage, const char *service)
 {
@@ -37,7 +36,8 @@ bool client_check_url(const char *key, const char *url, struct arena *arena, con
 
 static json_t *parse_body(const struct http_response *response)
 {
-    return response->body.size ? json_loadb((const char *)response->body.data, response->body.size, 0, NULL) : NULL;
+    const struct buffer *body = &response->body;
+    return body->size ? json_loadb((const char *)body->data, body->size, JSON_DECODE_ANY, NULL) : NULL;
 }
 
 /* ---- OAuth2 ---- */
@@ -142,14 +142,66 @@ static bool send_call(struct client *client, const struct call *call, const char
     return http_send(client->http, &request, response, err);
 }
 
+#define RENEW_KEYS "Give new credentials, or a source that renews them"
+#define CHECK_KEY_ID "Check the access key, its session token and target.storage.region"
+#define SET_CLOCK "Set this host's clock"
+
+/* Glue names an exception, but AWS's REST catalogs give only the words. */
+static const struct aws_refusal {
+    const char *words, *fix;
+    bool is_of_keys;
+} aws_refusals[] = {
+    {"ExpiredToken", RENEW_KEYS, true},
+    {"token included in the request is expired", RENEW_KEYS, true},
+    {"UnrecognizedClient", CHECK_KEY_ID, true},
+    {"token included in the request is invalid", CHECK_KEY_ID, true},
+    {"Signature expired", SET_CLOCK},
+    {"Signature not yet current", SET_CLOCK},
+    {"should be scoped to", "Check target.storage.region, and the uri and signing_name under target.catalog"},
+    {"signature we calculated", "Check the secret key", true},
+};
+
+static const struct aws_refusal *find_aws_refusal(const struct client *client, struct http_response *response)
+{
+    for (size_t i = 0; client->aws && response->status / 100 == 4 && i < COUNT_OF(aws_refusals); i++)
+        if (strstr(buffer_text(&response->body), aws_refusals[i].words))
+            return &aws_refusals[i];
+    return NULL;
+}
+
 /* Whether the request was refused for credentials that newer ones may replace. Nothing of it was carried out. */
 static bool has_expired(const struct client *client, struct http_response *response)
 {
-    if (client->aws)
-        return (response->status == 400 || response->status == 403) &&
-               (strstr(buffer_text(&response->body), "ExpiredToken") ||
-                strstr(buffer_text(&response->body), "token included in the request is expired"));
-    return client->token_url && (response->status == 401 || response->status == STATUS_TOKEN_EXPIRED);
+    const struct aws_refusal *refusal = find_aws_refusal(client, response);
+    return refusal ? refusal->is_of_keys
+                   : client->token_url && (response->status == 401 || response->status == STATUS_TOKEN_EXPIRED);
+}
+
+/* Servers quote the token that they refuse, and AWS all the headers of a request whose signature is wrong. */
+static const char *take_reason(json_t *refusal, const char *secret)
+{
+    json_t *reason = json_object_get(json_object_get(refusal, "error"), "message");
+    reason = reason ? reason : json_object_get(refusal, json_object_get(refusal, "Message") ? "Message" : "message");
+    const char *rest = json_string_value(reason);
+    if (!rest || !secret || !*secret)
+        return rest;
+    struct buffer shown = {0};
+    for (const char *at; (at = strstr(rest, secret)); rest = at + strlen(secret))
+        buffer_printf(&shown, "%.*s***", (int)(at - rest), rest);
+    buffer_puts(&shown, rest);
+    json_string_set_nocheck(reason, buffer_text(&shown));
+    buffer_free(&shown);
+    return json_string_value(reason);
+}
+
+static struct reply reply_of(const struct client *client, struct http_response *response, const struct proof *proof)
+{
+    const struct aws_refusal *refusal = find_aws_refusal(client, response);
+    struct reply reply = {response->status, parse_body(response), !response->body.size,
+                          .fix = refusal ? refusal->fix : NULL};
+    if (reply.status / 100 != 2)
+        reply.reason = take_reason(reply.json, client->aws ? proof->signature.session_token : proof->token);
+    return reply;
 }
 
 bool client_call(struct client *client, struct call call, struct reply *reply, struct error *err)
@@ -164,9 +216,17 @@ bool client_call(struct client *client, struct call call, struct reply *reply, s
             aws_distrust(client->aws, &proof.signature);
         ok = send_call(client, &call, body, &arena, &proof, &response, err);
     }
-    *reply = ok ? (struct reply){response.status, parse_body(&response)} : (struct reply){0};
+    *reply = ok ? reply_of(client, &response, &proof) : (struct reply){0};
     http_response_free(&response);
     arena_free(&arena);
     free(body);
     return ok;
+}
+
+bool client_reject_reply(const char *title, struct reply reply, struct error *err)
+{
+    return error_set(err, ERROR_TRANSIENT,
+                     "the answer of %s (HTTP %ld) is incomplete, or not a catalog's. Check target.catalog.uri, and any "
+                     "proxy or gateway on the way",
+                     title, reply.status);
 }

@@ -9,6 +9,7 @@
 
 /* Requests mostly wait, so many more are worth making at once than there are processors. */
 #define CLIENT_CONCURRENCY 48
+#define STATUS_TOKEN_EXPIRED 419
 
 struct client {
     const struct options *options;
@@ -34,6 +35,10 @@ struct call {
 struct reply {
     long status;
     json_t *json;
+    bool is_empty;
+    /* Of a refusal: the server's reason, without the secrets that it quotes; it lives as long as `json`. Or NULL. */
+    const char *reason;
+    const char *fix; /* if AWS has refused the signature or its credentials; or NULL */
 };
 
 /* `service` may be NULL. The arguments outlive the client. */
@@ -44,3 +49,8 @@ bool client_check_url(const char *key, const char *url, struct arena *arena, con
 
 /* Succeeds on any status, and zeroes `reply` if it fails. */
 bool client_call(struct client *client, struct call call, struct reply *reply, struct error *err);
+/*
+ * Fails, for a reply that cannot be the catalog's own, such as a gateway's page. That says nothing about a table, nor
+ * about whether the request was carried out, whatever its status.
+ */
+bool client_reject_reply(const char *title, struct reply reply, struct error *err);

@@ -32,7 +32,8 @@ static const char *exception_of(struct reply reply)
 static bool refusal(const struct glue_catalog *self, const char *action, struct reply reply, struct error *err)
 {
     const char *exception = exception_of(reply);
-    const char *message = json_text_at(reply.json, json_object_get(reply.json, "Message") ? "Message" : "message");
+    if (!*exception && !reply.reason)
+        return client_reject_reply(self->catalog.traits.title, reply, err);
     enum error_kind kind = ERROR_FAILED;
     if (is_among(exception, "EntityNotFoundException"))
         kind = ERROR_NOT_FOUND;
@@ -41,13 +42,22 @@ static bool refusal(const struct glue_catalog *self, const char *action, struct 
     else if (http_status_may_pass(reply.status) ||
              is_among(exception, "ThrottlingException OperationTimeoutException InternalServiceException"))
         kind = ERROR_TRANSIENT;
-    error_format(err, kind, "%s refused %s (HTTP %ld%s%.80s)%s%.500s", self->catalog.traits.title, action, reply.status,
-                 *exception ? ", " : "", exception, message ? ": " : "", message ? message : "");
-    if (is_among(exception, "AccessDeniedException")) {
+    error_format(err, kind, "%s refused %s (HTTP %ld%s%.80s)%s%.500s%s%s", self->catalog.traits.title, action,
+                 reply.status, *exception ? ", " : "", exception, reply.reason ? ": " : "",
+                 reply.reason ? reply.reason : "", reply.fix ? ". " : "", reply.fix ? reply.fix : "");
+    if (!reply.fix && is_among(exception, "AccessDeniedException")) {
         struct error cause = *err;
         error_format(err, kind, "%s. Allow glue:%s for these credentials", cause.message, action);
     }
     return false;
+}
+
+/* A gateway's own page must pass neither for a success nor for a missing table. */
+static bool is_whole(const char *action, struct reply reply)
+{
+    if (text_equal(action, "GetTable"))
+        return json_is_object(json_object_get(reply.json, "Table"));
+    return text_starts_with(action, "Get") ? json_is_object(reply.json) : reply.json || reply.is_empty;
 }
 
 /* Takes `request`. `*answer`, unless that is NULL, is the caller's after a success. */
@@ -68,7 +78,8 @@ static bool call(struct glue_catalog *self, const char *action, json_t *request,
         post.body = json_incref(request);
         ok = client_call(&self->client, post, &reply, err);
     } while (ok && text_equal(exception_of(reply), "ThrottlingException") && http_back_off(++failures));
-    ok = ok && (reply.status == 200 || refusal(self, action, reply, err));
+    ok = ok && (reply.status == 200 || refusal(self, action, reply, err)) &&
+         (is_whole(action, reply) || client_reject_reply(self->catalog.traits.title, reply, err));
     if (ok && answer)
         *answer = json_incref(reply.json);
     json_decref(reply.json);
@@ -236,7 +247,9 @@ static bool update_table(struct glue_catalog *self, const char *space, const jso
 {
     const char *version = json_text_at(stored, "VersionId");
     if (!version)
-        return error_set(err, ERROR_FAILED, "%s gives its tables no version id, so no commit to it would be safe",
+        return error_set(err, ERROR_FAILED,
+                         "%s gives its tables no version id, so no commit to it would be safe. Check "
+                         "target.catalog.uri, or use another kind of catalog",
                          self->catalog.traits.title);
     json_t *request = json_pack("{ss sO ss sb}", "DatabaseName", space, "TableInput", input, "VersionId", version,
                                 "SkipArchive", true);

@@ -21,28 +21,49 @@ enum {
 
 /* ---- Requests ---- */
 
-static bool refusal(const struct rest_catalog *self, struct reply reply, struct error *err)
+static const char *fix_for(struct reply reply)
 {
-    const char *message = json_text_at(json_object_get(reply.json, "error"), "message");
-    message = message ? message : json_text_at(reply.json, "message");
-    const char *fix = "";
-    if (reply.status == UNAUTHORIZED)
-        fix = ". Check the token, or the client's id and secret, under target.catalog";
-    else if (reply.status == FORBIDDEN)
-        fix = ". Give these credentials the privilege there";
-    enum error_kind kind = http_status_may_pass(reply.status) ? ERROR_TRANSIENT : ERROR_FAILED;
-    return error_set(err, reply.status == CONFLICT ? ERROR_CONFLICT : kind, "%s answers HTTP %ld%s%.800s%s",
-                     self->catalog.traits.title, reply.status, message ? ": " : "", message ? message : "", fix);
+    if (reply.fix)
+        return reply.fix;
+    if (reply.status == UNAUTHORIZED || reply.status == STATUS_TOKEN_EXPIRED)
+        return "Check the token, or the client's id and secret, under target.catalog";
+    if (reply.status == FORBIDDEN)
+        return "Give these credentials the privilege there";
+    return reply.status / 100 == 3 ? "Calve follows no redirect, so set target.catalog.uri to where it leads" : NULL;
 }
 
-/* Frees the call's URL. Fails unless the status is 2xx; the caller releases the reply's JSON in any case. */
+static bool refusal(const struct rest_catalog *self, struct reply reply, struct error *err)
+{
+    const char *fix = fix_for(reply);
+    enum error_kind kind = http_status_may_pass(reply.status) ? ERROR_TRANSIENT : ERROR_FAILED;
+    return error_set(err, reply.status == CONFLICT ? ERROR_CONFLICT : kind, "%s answers HTTP %ld%s%.800s%s%s",
+                     self->catalog.traits.title, reply.status, reply.reason ? ": " : "",
+                     reply.reason ? reply.reason : "", fix ? ". " : "", fix ? fix : "");
+}
+
+/* A gateway's own page must pass neither for a success nor for a missing table. */
+static bool is_foreign(const struct call *call, struct reply reply)
+{
+    if (reply.status / 100 == 2 && !text_equal(call->method, "GET"))
+        return !reply.json && !reply.is_empty;
+    return (reply.status / 100 == 2 || reply.status == NOT_FOUND) && !json_is_object(reply.json);
+}
+
+/*
+ * Frees the call's URL. Fails unless the status is 2xx; the caller releases the reply's JSON in any case. The status is
+ * 0 if the catalog itself has not answered.
+ */
 static bool ask(struct rest_catalog *self, struct call call, struct reply *reply, struct error *err)
 {
     call.headers[0] = call.body ? "Content-Type: application/json" : NULL;
     call.headers[1] = self->catalog.traits.vends ? "X-Iceberg-Access-Delegation: vended-credentials" : NULL;
-    bool ok = client_call(&self->client, call, reply, err) && (reply->status / 100 == 2 || refusal(self, *reply, err));
+    bool ok = client_call(&self->client, call, reply, err);
     free((char *)call.url);
-    return ok;
+    if (ok && is_foreign(&call, *reply)) {
+        ok = client_reject_reply(self->catalog.traits.title, *reply, err);
+        reply->status = 0;
+    }
+    return ok && (reply->status / 100 == 2 || refusal(self, *reply, err));
 }
 
 /* The same, for a call whose answer is just its status. */
@@ -146,13 +167,14 @@ static bool rest_list(struct catalog *catalog, const char *space, struct arena *
     return ok;
 }
 
-static bool take_table(struct rest_catalog *self, struct table_name name, const json_t *result,
+static bool take_table(struct rest_catalog *self, struct table_name name, struct reply reply,
                        struct catalog_entry *entry, struct error *err)
 {
+    const json_t *result = reply.json;
     json_t *metadata = json_object_get(result, "metadata");
     const char *uri = json_text_at(result, "metadata-location");
     if (!json_is_object(metadata))
-        return error_set(err, ERROR_FAILED, "%s answers without the table's metadata", self->catalog.traits.title);
+        return client_reject_reply(self->catalog.traits.title, reply, err);
     *entry = (struct catalog_entry){text_copy(uri ? uri : ""), json_incref(metadata)};
     grants_take(self, name, result);
     return true;
@@ -164,7 +186,7 @@ static bool rest_locate(struct catalog *catalog, struct table_name name, struct 
     struct reply reply;
     *entry = (struct catalog_entry){0};
     bool ok = ask(self, (struct call){"GET", url_of(self, name, "")}, &reply, err)
-                  ? take_table(self, name, reply.json, entry, err)
+                  ? take_table(self, name, reply, entry, err)
                   : reply.status == NOT_FOUND;
     json_decref(reply.json);
     return ok;
@@ -205,7 +227,7 @@ static bool rest_create(struct catalog *catalog, struct table_name name, const j
         self->chooses_locations = true;
         ok = true;
     }
-    ok = ok && take_table(self, name, reply.json, entry, err);
+    ok = ok && take_table(self, name, reply, entry, err);
     json_decref(reply.json);
     return ok;
 }
@@ -231,12 +253,15 @@ static bool rest_swap(struct catalog *catalog, const struct catalog_swap *swaps,
         call.url = text_format("%s/transactions/commit", self->base);
         call.body = json_pack("{so}", "table-changes", commits);
     }
-    long status;
-    if (tell(self, call, &status, err))
-        return true;
-    if (count > 1 && err->kind == ERROR_FAILED)
+    struct reply reply;
+    bool ok = ask(self, call, &reply, err) &&
+              ((count == 1 ? json_is_object(json_object_get(reply.json, "metadata")) : reply.is_empty) ||
+               client_reject_reply(catalog->traits.title, reply, err));
+    json_decref(reply.json);
+    bool is_about_access = fix_for(reply) && reply.status != FORBIDDEN;
+    if (!ok && count > 1 && err->kind == ERROR_FAILED && !is_about_access)
         error_prefix(err, "committing %zu tables at once (target.catalog.transactions: never avoids that)", count);
-    return false;
+    return ok;
 }
 
 static bool rest_rename(struct catalog *catalog, struct table_name from, struct table_name to, struct error *err)
@@ -322,9 +347,8 @@ static bool configure(struct rest_catalog *self, const struct options *options, 
     buffer_printf(&address, "%s/v1/config%s", url, warehouse ? "?warehouse=" : "");
     http_escape(&address, warehouse ? warehouse : "", "");
     struct reply reply;
-    bool ok = ask(self, (struct call){"GET", buffer_text(&address)}, &reply, err) &&
-              (json_is_object(reply.json) || error_set(err, ERROR_FAILED, "%s is no Iceberg REST catalog", url));
-    if (!ok && reply.status && reply.status != UNAUTHORIZED && reply.status != FORBIDDEN && err->kind == ERROR_FAILED) {
+    bool ok = ask(self, (struct call){"GET", buffer_text(&address)}, &reply, err);
+    if (!ok && reply.status && !fix_for(reply) && err->kind == ERROR_FAILED) {
         struct error cause = *err;
         error_format(err, ERROR_FAILED,
                      "%s. Check target.catalog.uri, which ends before /v1, and target.catalog.warehouse",

@@ -194,12 +194,15 @@ static bool exchange(struct s3_client *client, const struct s3_request *request,
 static bool has_succeeded(const struct s3_request *request, struct s3_answer *answer)
 {
     bool is_2xx = answer->http.status / 100 == 2;
-    if (is_2xx && !request->expects)
+    /* A page in answer to a write is a gateway's, or an error inside a 200. */
+    bool is_doubtful =
+        text_equal(request->method, "PUT") && answer->http.body.size && !http_header(&answer->http, "etag");
+    if (is_2xx && !request->expects && !is_doubtful)
         return true;
     answer->xml = xml_parse(buffer_bytes(&answer->http.body), &answer->arena);
     if (text_equal(answer->xml.root, "Error"))
         answer->code = xml_find(&answer->xml, "Code");
-    return is_2xx && text_equal(answer->xml.root, request->expects);
+    return is_2xx && request->expects && text_equal(answer->xml.root, request->expects);
 }
 
 /* Whether the answer names another region for the bucket, which is then used from now on. */

@@ -9,6 +9,9 @@
 #include "storage/s3/grants.h"
 #include "storage/xml.h"
 
+/* Ends the message about an answer that S3 would not give. */
+#define CHECK_THE_WAY ". Check target.storage.endpoint, and any proxy or gateway on the way"
+
 struct s3_client {
     const struct options *options;
     struct http_client *http;

@@ -71,7 +71,8 @@ static bool fetch(struct s3 *s3, const char *uri, int64_t offset, size_t size, s
     bool ok = s3_send(&s3->client, &(struct s3_request){"GET", uri, .header = range}, &answer, err);
     if (ok && !take_extent(&answer, extent, file_size)) {
         buffer_free(&extent->bytes);
-        ok = error_set(err, ERROR_FAILED, "reading %s: the store's answer does not say which bytes it holds", uri);
+        ok = error_set(err, ERROR_FAILED,
+                       "reading %s: the store's answer does not say which bytes it holds" CHECK_THE_WAY, uri);
     }
     bool is_empty = offset < 0 && answer.http.status == 416;
     s3_answer_free(&answer);
@@ -179,7 +180,9 @@ static bool extend(struct s3_download *download, int64_t offset, size_t needed, 
         return false;
     if (file_size != download->download.size || fetched.start > offset || end_of(&fetched) <= offset) {
         buffer_free(&fetched.bytes);
-        return error_set(err, ERROR_FAILED, "reading %s: the file changed meanwhile", download->uri);
+        return error_set(err, ERROR_FAILED,
+                         "reading %s: the file changed meanwhile. Let no other program overwrite a table's files",
+                         download->uri);
     }
     download->fetches++;
     *extent = keep_extent(download, fetched);

@@ -77,7 +77,8 @@ static bool list(struct s3 *s3, const struct list_kind *kind, const char *folder
         char *query = query_for(kind, folder.key, &answer.xml);
         struct s3_request request = {"GET", uri, .on_bucket = true, .query = query, .expects = kind->root};
         ok = map_put(&asked, bytes_of_text(query), &asked)
-                 ? error_set(err, ERROR_FAILED, "listing %s: the store does not say where its list goes on", uri)
+                 ? error_set(err, ERROR_FAILED,
+                             "listing %s: the store does not say where its list goes on" CHECK_THE_WAY, uri)
                  : s3_send(&s3->client, &request, &answer, err);
         size_t known = found->count;
         if (ok)

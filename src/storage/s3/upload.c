@@ -79,7 +79,8 @@ bool s3_begin_parts(struct s3 *s3, const char *uri, char **id, struct error *err
     bool ok = s3_send(&s3->client, &request, &answer, err);
     *id = ok ? text_copy(xml_find(&answer.xml, "UploadId")) : NULL;
     s3_answer_free(&answer);
-    return ok && (*id || error_set(err, ERROR_FAILED, "writing %s: the store gave the upload no id", uri));
+    return ok &&
+           (*id || error_set(err, ERROR_FAILED, "writing %s: the store gave the upload no id" CHECK_THE_WAY, uri));
 }
 
 /* Sends a request about an upload in parts. `number` is a part's, or 0. */
@@ -117,7 +118,7 @@ static void send_part(void *self)
     if (!upload->has_failed) {
         if (send_about(upload->s3, upload->id, part->number, request, &answer, &err)) {
             part->tag = text_copy(http_header(&answer.http, "etag"));
-            error_format(&err, ERROR_FAILED, "writing %s: the store gave a part no ETag", upload->uri);
+            error_format(&err, ERROR_FAILED, "writing %s: the store gave a part no ETag" CHECK_THE_WAY, upload->uri);
             fault_point("s3.part_stored");
         }
         if (!part->tag) {

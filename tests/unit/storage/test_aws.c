@@ -49,6 +49,8 @@ static void answer(void *self, struct heard request, struct said *answer)
         buffer_puts(&answer->body, "role\n");
     else if (text_starts_with(head, "GET /latest/meta-data/iam/security-credentials/role ") && has_session)
         issue(self, "INSTANCE", false, answer);
+    else if (text_starts_with(head, "GET /page "))
+        buffer_puts(&answer->body, "<html>Sign in</html>");
     else
         answer->status = 403;
 }
@@ -81,6 +83,9 @@ static int set_up(void **state)
         "[profile assumes]\nrole_arn = arn:a\nsource_profile = file\nexternal_id = x\n"
         "[profile web]\nrole_arn = arn:web\nweb_identity_token_file = token\n"
         "[profile loop]\nrole_arn = a\nsource_profile = loop2\n[profile loop2]\nrole_arn = a\nsource_profile = loop\n"
+        "[profile hosted]\nrole_arn = arn:a\ncredential_source = EcsContainer\n"
+        "[profile varied]\nrole_arn = arn:a\ncredential_source = Environment\nexternal_id = x\n"
+        "[profile own]\nrole_arn = arn:a\nsource_profile = own\n"
         "[profile sso]\nsso_session = s\n");
     return 0;
 }
@@ -158,7 +163,13 @@ static void credentials_come_from_the_first_place_that_has_them(void **state)
         {"AWS_PROFILE=web", "WEB1"},
         {ON_INSTANCE IN_CONTAINER, "CONTAINER1"},
         {ON_INSTANCE, "INSTANCE1"},
+        {"profile=varied AWS_ACCESS_KEY_ID=FILE AWS_SECRET_ACCESS_KEY=s", "ASSUMED1"},
         {"", "there are no AWS credentials"},
+        {ON_INSTANCE "AWS_EC2_METADATA_SERVICE_ENDPOINT=@/other", "there are no AWS credentials"},
+        {"profile=hosted", "the AWS profile hosted has no credentials to assume its role with"},
+        {"profile=own", "the AWS profile own has no credentials to assume its role with"},
+        {"AWS_WEB_IDENTITY_TOKEN_FILE=token", "Set AWS_ROLE_ARN"},
+        {"AWS_CONTAINER_CREDENTIALS_FULL_URI=@/page", "has no credentials in it. Check the role"},
         {ON_INSTANCE "access_key=TASK", "the task has only one of"},
         {ON_INSTANCE "profile=half", "the AWS profile half has only one of"},
         {ON_INSTANCE "profile=none", "there is no AWS profile none"},
@@ -172,7 +183,7 @@ static void credentials_come_from_the_first_place_that_has_them(void **state)
         const char *found = key(*state);
         assert_has(found, cases[i][1]);
     }
-    assert_int_equal(stand_in_count(&((struct fixture *)*state)->server, "/latest/api/token"), 1);
+    assert_int_equal(stand_in_count(&((struct fixture *)*state)->server, "PUT /latest/api/token"), 1);
 }
 
 static void a_container_token_goes_only_to_the_host_that_is_named(void **state)

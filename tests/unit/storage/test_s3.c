@@ -296,6 +296,45 @@ static void a_lost_file_fails_every_sync_until_it_is_given_up(void **state)
     assert_ok(storage_discard(fixture->storage, FILE_URI, &err) && storage_sync(fixture->storage, &err));
 }
 
+static void an_upload_that_fails_at_any_step_leaves_no_parts(void **state)
+{
+    struct fixture *fixture = *state;
+    static const struct {
+        struct rule rule;
+        size_t aborts;
+        const char *message;
+    } cases[] = {
+        {{"?uploads=", 200, "<InitiateMultipartUploadResult/>"}, 0, "no id. Check target.storage.endpoint"},
+        {{"partNumber=1&", 200, ""}, 1, "no ETag. Check target.storage.endpoint"},
+        {{"partNumber=2&", 200, "<html>Sign in</html>"}, 1, "is not one of S3's"},
+        {{"partNumber=1&", 400, REFUSAL("ExpiredToken")}, 1, "Give new credentials"},
+        {{"partNumber=9&", 404, REFUSAL("NoSuchUpload")}, 1, "NoSuchUpload"},
+        {{"POST /b/lake/f?uploadId=", 400, REFUSAL("InvalidPart")}, 1, "InvalidPart (Sorry)"},
+    };
+    struct bytes content = zeros(fixture, 41 * MIB);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct error err;
+        size_t aborts = count(fixture, "DELETE /b/lake/f?uploadId=");
+        set_rule(fixture, 0, cases[i].rule);
+        assert_false(storage_put(fixture->storage, FILE_URI, content, &err) && storage_sync(fixture->storage, &err));
+        assert_has(err.message, cases[i].message);
+        assert_null(strstr(err.message, "sesame"));
+        assert_int_equal(count(fixture, "DELETE /b/lake/f?uploadId=") - aborts, cases[i].aborts);
+        assert_ok(storage_remove(fixture->storage, FILE_URI, &err));
+    }
+    assert_int_equal(count(fixture, "POST /b/lake/f?uploadId="), 1);
+}
+
+static void an_error_inside_the_answer_to_a_write_is_no_success(void **state)
+{
+    struct fixture *fixture = *state;
+    struct error err;
+    set_rule(fixture, 0, (struct rule){"PUT", 200, REFUSAL("InternalError"), .times = 1});
+    set_rule(fixture, 1, (struct rule){"PUT", 200, "Stored", "ETag: \"1\""});
+    assert_ok(storage_replace(fixture->storage, FILE_URI, zeros(fixture, 1), &err));
+    assert_int_equal(count(fixture, "PUT"), 2);
+}
+
 static void files_that_wait_behind_a_lost_one_are_not_tried(void **state)
 {
     struct fixture *fixture = *state;
@@ -373,6 +412,19 @@ static void columns_read_side_by_side_take_few_requests(void **state)
     }
 }
 
+static void a_file_that_is_overwritten_is_not_read_as_one(void **state)
+{
+    struct fixture *fixture = *state;
+    struct error err;
+    struct download *download;
+    fixture->file_size = 3 * MIB;
+    assert_ok(download_open(fixture->storage, FILE_URI, &download, &err));
+    fixture->file_size = 4 * MIB;
+    assert_false(download_read(download, 0, (char[8]){0}, 8, &err));
+    assert_has(err.message, "the file changed meanwhile. Let no other program");
+    download_close(download);
+}
+
 static void only_a_missing_key_is_a_missing_file(void **state)
 {
     struct fixture *fixture = *state;
@@ -388,6 +440,8 @@ static void only_a_missing_key_is_a_missing_file(void **state)
          ERROR_FAILED,
          "Set target.storage.region"},
         {{"GET", 400, REFUSAL("Odd&#10;Code")}, ERROR_FAILED, "HTTP 400 Odd Code (Sorry)"},
+        {{"GET", 404, "<!DOCTYPE a>" REFUSAL("NoSuchKey")}, ERROR_FAILED, "is not one of S3's"},
+        {{"GET", 404, "<Error><Code>NoSuchKey</Code><Mess"}, ERROR_FAILED, "is not one of S3's"},
         {{"GET", 206, "abc", "Content-Range: bytes 8-10/9"}, ERROR_FAILED, "which bytes it holds"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -551,6 +605,40 @@ static void grants_apply_by_prefix_and_are_renewed(void **state)
     assert_has(err.message, "renewing the catalog's credentials for s3://b/gone: no such table");
 }
 
+static void keys_that_have_not_expired_outlast_a_failed_renewal(void **state)
+{
+    struct fixture *fixture = *state;
+    struct error err;
+    storage_set_renewal(fixture->storage, renew, fixture);
+    grant(fixture, "s3://b/gone", "LASTING", 3600000);
+    set_rule(fixture, 0, (struct rule){"=LASTING/", 403, REFUSAL("AccessDenied"), .times = 1});
+    assert_ok(storage_remove(fixture->storage, "s3://b/gone/f", &err));
+    assert_int_equal(count(fixture, "=LASTING/"), 2);
+
+    set_rule(fixture, 0, (struct rule){"=LASTING/", 403, REFUSAL("AccessDenied")});
+    assert_false(storage_remove(fixture->storage, "s3://b/gone/f", &err));
+    assert_has(err.message, "the store refused the credentials of the catalog (AccessDenied)");
+    assert_int_equal(count(fixture, "=OWN/"), 0);
+}
+
+static void a_grant_that_cannot_be_followed_is_refused(void **state)
+{
+    struct fixture *fixture = *state;
+    static const char *const cases[][3] = {
+        {"s3.sse.type", "custom", "Set target.storage.encryption to s3 or kms"},
+        {"s3.region", "no/region", "Check target.storage.region"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct error err;
+        json_t *config = json_pack("{ss}", cases[i][0], cases[i][1]);
+        storage_grant(fixture->storage, "s3://b/lake", config);
+        json_decref(config);
+        assert_false(storage_replace(fixture->storage, FILE_URI, zeros(fixture, 1), &err));
+        assert_has(err.message, cases[i][2]);
+    }
+    assert_int_equal(count(fixture, ""), 0);
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -561,15 +649,20 @@ int main(void)
         TEST(parts_go_side_by_side_within_the_memory),
         TEST(completion_is_believed_only_when_it_is_so),
         TEST(a_lost_file_fails_every_sync_until_it_is_given_up),
+        TEST(an_upload_that_fails_at_any_step_leaves_no_parts),
+        TEST(an_error_inside_the_answer_to_a_write_is_no_success),
         TEST(files_that_wait_behind_a_lost_one_are_not_tried),
         TEST(reads_anywhere_give_the_right_bytes),
         TEST(columns_read_side_by_side_take_few_requests),
+        TEST(a_file_that_is_overwritten_is_not_read_as_one),
         TEST(only_a_missing_key_is_a_missing_file),
         TEST(region_and_time_are_learned_once),
         TEST(lists_go_on_as_far_as_needed),
         TEST(discarded_files_go_in_batches_where_they_can),
         TEST(a_sweep_ends_only_abandoned_uploads),
         TEST(grants_apply_by_prefix_and_are_renewed),
+        TEST(keys_that_have_not_expired_outlast_a_failed_renewal),
+        TEST(a_grant_that_cannot_be_followed_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

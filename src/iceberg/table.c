@@ -71,13 +71,23 @@ void table_version_free(struct table_version *version)
     free(version);
 }
 
+/* What a catalog has granted for a location is kept while a handle is there. `location` may be NULL. */
+static void move_to(struct iceberg_table *table, const char *location)
+{
+    if (location)
+        storage_hold(table->storage, location);
+    if (table->location)
+        storage_release(table->storage, table->location);
+    table->location = location;
+}
+
 void table_advance(struct iceberg_table *table, struct table_version *version, const char *location)
 {
     struct bytes folder = bytes_of_text(location);
     while (folder.size && folder.data[folder.size - 1] == '/')
         folder.size--;
     if (!table->location || !bytes_equal(folder, bytes_of_text(table->location)))
-        table->location = arena_copy(&table->arena, folder);
+        move_to(table, arena_copy(&table->arena, folder));
     table_version_free(table->version);
     table->version = version;
 }
@@ -151,7 +161,7 @@ bool iceberg_table_load(struct catalog *catalog, struct storage *storage, struct
 struct iceberg_table *iceberg_table_draft(struct storage *storage, struct table_name name)
 {
     struct iceberg_table *table = create_handle(storage, name, memory_zeroed(1, sizeof(struct table_version)));
-    table->location = location_for(storage, name, &table->arena);
+    move_to(table, location_for(storage, name, &table->arena));
     return table;
 }
 
@@ -159,6 +169,7 @@ void iceberg_table_free(struct iceberg_table *table)
 {
     if (!table)
         return;
+    move_to(table, NULL);
     table_version_free(table->version);
     arena_free(&table->arena);
     free(table);

@@ -235,6 +235,23 @@ void storage_grant(struct storage *storage, const char *prefix, const json_t *co
         grants_add(&storage->s3->client.grants, prefix, config);
 }
 
+void storage_hold(struct storage *storage, const char *location)
+{
+    if (storage->s3)
+        grants_count_user(&storage->s3->client.grants, location, 1);
+}
+
+void storage_release(struct storage *storage, const char *location)
+{
+    if (storage->s3)
+        grants_count_user(&storage->s3->client.grants, location, -1);
+}
+
+bool storage_revoke(struct storage *storage, const char *prefix, const char *location, int64_t unused_ms)
+{
+    return !storage->s3 || grants_revoke(&storage->s3->client.grants, prefix, location, unused_ms);
+}
+
 void storage_set_renewal(struct storage *storage, bool (*renew)(void *self, const char *prefix, struct error *err),
                          void *self)
 {

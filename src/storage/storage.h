@@ -110,6 +110,11 @@ void storage_sweep(struct storage *storage, const char *folder_uri, bool (*is_ab
  * task's, and its endpoint, region, addressing and encryption where the task gives none.
  */
 void storage_grant(struct storage *storage, const char *prefix, const json_t *config);
+/* Counts the users of a table's location, in pairs. */
+void storage_hold(struct storage *storage, const char *location);
+void storage_release(struct storage *storage, const char *location);
+/* Forgets the grant for `prefix`, unless `location` is held, or either was in use within `unused_ms`; then false. */
+bool storage_revoke(struct storage *storage, const char *prefix, const char *location, int64_t unused_ms);
 /*
  * `renew` is called when the keys of a grant are about to expire or have been refused, and calls storage_grant again.
  * It runs on any thread, for several prefixes at once, and makes no other call on the storage. Before `self` ends, set

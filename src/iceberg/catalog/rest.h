@@ -20,6 +20,8 @@ struct rest_catalog {
     pthread_mutex_t grants_lock;
     struct map grant_by_prefix;
     ARRAY(struct grant *) grants;
+    int64_t unused_ms;  /* after which those of a table without a handle may be forgotten */
+    size_t grants_kept; /* when that was last done */
 };
 
 /* ---- In rest_grants.c. Any thread. They do nothing unless the catalog vends. ---- */

@@ -14,25 +14,41 @@ static const char *const properties[TERM_COUNT] = {
     [TERM_ENCRYPTION] = "s3.sse.type",         [TERM_KMS_KEY] = "s3.sse.key",
 };
 
-/* It stays at its address until the end. */
+/* It stays at its address until it is revoked. */
 struct grant {
     char *prefix; /* as the catalog gave it */
     char *values[TERM_COUNT];
     int64_t expires_ms, renew_at_ms;
+    int64_t used_ms; /* on the steady clock */
+    size_t place;    /* in `all` */
     bool is_renewing;
 };
 
+static void free_grant(struct grant *grant)
+{
+    for (size_t i = 0; i < TERM_COUNT; i++)
+        free(grant->values[i]);
+    free(grant->prefix);
+    free(grant);
+}
+
 void grants_free(struct grants *grants)
 {
-    for (size_t i = 0; i < grants->all.count; i++) {
-        struct grant *grant = grants->all.items[i];
-        for (size_t k = 0; k < TERM_COUNT; k++)
-            free(grant->values[k]);
-        free(grant->prefix);
-        free(grant);
-    }
+    for (size_t i = 0; i < grants->all.count; i++)
+        free_grant(grants->all.items[i]);
     free(grants->all.items);
     map_free(&grants->by_name);
+    map_free(&grants->users);
+}
+
+/* The same for all its spellings, and empty unless it is S3's. */
+static struct bytes name_of(const char *prefix)
+{
+    const char *text = !*prefix || text_equal(prefix, "s3") ? ":" : s3_name(prefix);
+    struct bytes name = bytes_of_text(text ? text : "");
+    while (name.size && name.data[name.size - 1] == '/')
+        name.size--;
+    return name;
 }
 
 static const char *property(const json_t *config, const char *key)
@@ -45,20 +61,18 @@ static const char *property(const json_t *config, const char *key)
 
 void grants_add(struct grants *grants, const char *prefix, const json_t *config)
 {
-    bool covers_all = !*prefix || text_equal(prefix, "s3");
-    if (!covers_all && !s3_name(prefix))
+    struct bytes name = name_of(prefix);
+    if (!name.size)
         return;
-    struct bytes name = bytes_of_text(covers_all ? ":" : s3_name(prefix));
-    while (name.data[name.size - 1] == '/')
-        name.size--;
-
     pthread_mutex_lock(&grants->lock);
     struct grant *grant = map_get(&grants->by_name, name);
     if (!grant) {
         grant = memory_zeroed(1, sizeof *grant);
+        grant->place = grants->all.count;
         map_put(&grants->by_name, name, grant);
         ARRAY_PUSH(grants->all, grant);
     }
+    grant->used_ms = clock_steady_ms();
     text_replace(&grant->prefix, prefix);
     for (size_t i = 0; i < TERM_COUNT; i++)
         text_replace(&grant->values[i], property(config, properties[i]));
@@ -66,6 +80,44 @@ void grants_add(struct grants *grants, const char *prefix, const json_t *config)
     grant->expires_ms = expiry ? strtoll(expiry, NULL, 10) : INT64_MAX;
     grant->renew_at_ms = aws_renewal_time_ms(grant->expires_ms);
     pthread_mutex_unlock(&grants->lock);
+}
+
+void grants_count_user(struct grants *grants, const char *location, int step)
+{
+    struct bytes name = name_of(location);
+    if (!name.size)
+        return;
+    pthread_mutex_lock(&grants->lock);
+    int *count = map_get(&grants->users, name);
+    if (!count)
+        map_put(&grants->users, name, count = memory_zeroed(1, sizeof *count));
+    if (!(*count += step))
+        free(map_put(&grants->users, name, NULL));
+    struct grant *grant = map_get(&grants->by_name, name);
+    if (grant)
+        grant->used_ms = clock_steady_ms();
+    pthread_mutex_unlock(&grants->lock);
+}
+
+static bool is_in_use(const struct grant *grant, int64_t unused_ms)
+{
+    return grant && (grant->is_renewing || clock_steady_ms() - grant->used_ms < unused_ms);
+}
+
+bool grants_revoke(struct grants *grants, const char *prefix, const char *location, int64_t unused_ms)
+{
+    pthread_mutex_lock(&grants->lock);
+    struct grant *grant = map_get(&grants->by_name, name_of(prefix));
+    bool goes = !map_get(&grants->users, name_of(location)) && !is_in_use(grant, unused_ms) &&
+                !is_in_use(map_get(&grants->by_name, name_of(location)), unused_ms);
+    if (goes && grant) {
+        struct grant *last = grants->all.items[--grants->all.count];
+        grants->all.items[last->place = grant->place] = last;
+        map_put(&grants->by_name, name_of(prefix), NULL);
+        free_grant(grant);
+    }
+    pthread_mutex_unlock(&grants->lock);
+    return goes;
 }
 
 void grants_set_renewal(struct grants *grants, bool (*renew)(void *self, const char *prefix, struct error *err),
@@ -118,9 +170,11 @@ static bool renew(struct grants *grants, struct grant *grant, struct arena *aren
 bool grants_find(struct grants *grants, const char *uri, struct arena *arena, struct terms *terms, struct error *err)
 {
     pthread_mutex_lock(&grants->lock);
-    struct grant *grant = grant_of(grants, uri);
-    while (grant && grant->is_renewing)
+    struct grant *grant;
+    while ((grant = grant_of(grants, uri)) && grant->is_renewing)
         pthread_cond_wait(&grants->renewed, &grants->lock);
+    if (grant)
+        grant->used_ms = clock_steady_ms();
     bool is_due = grant && grants->renew && grant->renew_at_ms <= clock_wall_us() / 1000;
     bool ok = !is_due || renew(grants, grant, arena, err);
     for (size_t i = 0; i < TERM_COUNT; i++)

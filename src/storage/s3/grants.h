@@ -12,6 +12,7 @@ struct grants {
     pthread_cond_t renewed;
     struct map by_name;
     ARRAY(struct grant *) all;
+    struct map users; /* by location, their number */
     bool (*renew)(void *self, const char *prefix, struct error *err);
     void *self;
 };
@@ -40,6 +41,9 @@ struct terms {
 
 void grants_free(struct grants *grants);
 void grants_add(struct grants *grants, const char *prefix, const json_t *config);
+/* These two as storage_hold, storage_release and storage_revoke say. */
+void grants_count_user(struct grants *grants, const char *location, int step);
+bool grants_revoke(struct grants *grants, const char *prefix, const char *location, int64_t unused_ms);
 void grants_set_renewal(struct grants *grants, bool (*renew)(void *self, const char *prefix, struct error *err),
                         void *self);
 /* Copies the terms for a URI into `arena`, after renewing them if that is due. */

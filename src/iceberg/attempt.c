@@ -152,6 +152,11 @@ static bool choose_place(struct attempt *attempt, json_t *metadata, struct error
     }
     bool is_new = !table->version->uri || table->version->blank;
     bool ok = (!is_new && !change_renames(change)) || location_enter(table, metadata, attempt->location, err);
+    /* Only a move adds to the former locations, so no other commit pays for keeping them few. */
+    if (ok && !text_equal(attempt->location, table->location))
+        garbage_find_vacant(table, attempt->location, &attempt->vacant);
+    if (attempt->vacant.count)
+        location_forget(metadata, &attempt->vacant);
     location_list(metadata, &attempt->locations);
     return ok;
 }
@@ -305,6 +310,7 @@ void attempt_end(struct attempt *attempt, bool remove_written)
     table_version_free(attempt->next);
     json_decref(attempt->description);
     text_list_clear(&attempt->locations);
+    text_list_clear(&attempt->vacant);
     text_list_clear(&attempt->written);
     text_list_clear(&attempt->old_metadata);
     expiry_free(&attempt->expiry);

@@ -17,6 +17,7 @@ struct attempt {
     struct table_name name;     /* these two as they will be */
     const char *location;
     text_list locations;
+    text_list vacant;       /* former locations that it forgets */
     text_list written;      /* nothing names these files until the swap */
     text_list old_metadata; /* nothing names these after it */
     struct expiry expiry;

@@ -132,6 +132,18 @@ static bool land_alone(void *attempts, size_t index, struct error *err)
 
 /* ---- The commit has landed, so what goes wrong from here on is only worth a warning. ---- */
 
+static void leave_vacant(const struct attempt *attempt)
+{
+    const struct iceberg_table *table = attempt->change->table;
+    json_t *metadata = table_metadata(table);
+    struct error err;
+    for (size_t i = 0; i < attempt->vacant.count; i++)
+        if (!location_leave(table->storage, metadata, attempt->vacant.items[i], &err))
+            log_warning("a folder that %s.%s no longer needs is left: %s", table->name.space, table->name.name,
+                        err.message);
+    json_decref(metadata);
+}
+
 /* One table at a time, and before any hint is written, as another table may be moving into the folder that it leaves.
  */
 static void settle(struct attempt *attempt)
@@ -144,6 +156,8 @@ static void settle(struct attempt *attempt)
     table->name = attempt->name;
     if (drops_stored_table(attempt->change))
         naming_remove_files(table);
+    if (attempt->vacant.count)
+        leave_vacant(attempt);
     struct error err;
     if (moves && table->custody == CUSTODY_HINTED && !location_remove_old_hints(table, &err))
         log_warning("%s.%s is renamed, but readers without the catalog still find it under its old name: %s",

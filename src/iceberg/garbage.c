@@ -97,6 +97,12 @@ static void add_paths(const json_t *metadata, const char *list_key, const char *
             ARRAY_PUSH(*paths, text_copy(json_text_at(json_array_get(list, i), key)));
 }
 
+static void add_statistics(const json_t *metadata, text_list *paths)
+{
+    add_paths(metadata, "statistics", "statistics-path", paths);
+    add_paths(metadata, "partition-statistics", "statistics-path", paths);
+}
+
 static bool read_all_lists(struct collection *collection, const json_t *metadata, struct error *err)
 {
     text_list uris = {0};
@@ -378,8 +384,7 @@ bool garbage_remove_table(struct storage *storage, const json_t *metadata, const
     struct expiry all = {0};
     location_list(metadata, &locations);
     add_paths(metadata, "snapshots", "manifest-list", &all.expired);
-    add_paths(metadata, "statistics", "statistics-path", &files);
-    add_paths(metadata, "partition-statistics", "statistics-path", &files);
+    add_statistics(metadata, &files);
     add_paths(metadata, "metadata-log", "metadata-file", &files);
     ARRAY_PUSH(files, text_copy(metadata_uri));
     bool ok = (text_equal(metadata_property(metadata, "gc.enabled"), "false") ||
@@ -389,4 +394,101 @@ bool garbage_remove_table(struct storage *storage, const json_t *metadata, const
     text_list_clear(&files);
     text_list_clear(&locations);
     return ok;
+}
+
+/* ---- Former locations ---- */
+
+static void strike(text_list *vacant, size_t index)
+{
+    free(vacant->items[index]);
+    vacant->items[index] = vacant->items[--vacant->count];
+}
+
+static void strike_around(text_list *vacant, const char *uri)
+{
+    for (size_t i = vacant->count; i--;)
+        if (is_inside(vacant->items[i], uri))
+            strike(vacant, i);
+}
+
+/* Clears `uris`. */
+static void strike_around_all(text_list *vacant, text_list *uris)
+{
+    for (size_t i = 0; i < uris->count; i++)
+        strike_around(vacant, uris->items[i]);
+    text_list_clear(uris);
+}
+
+/* The files of a copy that is under way are named by nothing yet. */
+static bool strike_if_filled(struct storage *storage, text_list *vacant, struct error *err)
+{
+    bool ok = true;
+    for (size_t i = vacant->count; ok && i--;) {
+        char *folder = text_format("%s/data", vacant->items[i]);
+        text_list names = {0};
+        ok = storage_list(storage, folder, &names, err);
+        if (names.count)
+            strike(vacant, i);
+        text_list_clear(&names);
+        free(folder);
+    }
+    return ok;
+}
+
+static bool strike_if_noted(struct storage *storage, const text_list *locations, text_list *vacant, struct error *err)
+{
+    text_list notes = {0};
+    text_list uris = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && vacant->count && i < locations->count; i++) {
+        ok = read_notes(storage, locations->items[i], INT64_MAX, &notes, &uris, err);
+        strike_around_all(vacant, &notes);
+        strike_around_all(vacant, &uris);
+    }
+    return ok;
+}
+
+/* Other engines put their files into folders of any name. */
+static bool strike_if_in_snapshots(struct storage *storage, const json_t *metadata, text_list *vacant,
+                                   struct error *err)
+{
+    struct collection collection = {storage};
+    bool ok = !vacant->count || read_all_lists(&collection, metadata, err);
+    if (ok)
+        manifest_list_prefetch(storage, &collection.kept);
+    for (size_t i = 0; ok && vacant->count && i < collection.kept.manifests.count; i++) {
+        const struct manifest *manifest = &collection.kept.manifests.items[i];
+        manifest_entries entries = {0};
+        ok = manifest_read(storage, manifest, &entries, err);
+        strike_around(vacant, manifest->path);
+        for (size_t k = 0; k < entries.count; k++)
+            strike_around(vacant, entries.items[k].file->path);
+        manifest_entries_clear(&entries);
+    }
+    collection_free(&collection);
+    return ok;
+}
+
+void garbage_find_vacant(const struct iceberg_table *table, const char *next, text_list *vacant)
+{
+    json_t *metadata = table_metadata(table);
+    text_list locations = {0};
+    location_list(metadata, &locations);
+    for (size_t i = 1; i < locations.count; i++)
+        if (!text_equal(locations.items[i], next) && !text_equal(locations.items[i], locations.items[0]))
+            ARRAY_PUSH(*vacant, text_copy(locations.items[i]));
+
+    text_list named = {0};
+    add_paths(metadata, "snapshots", "manifest-list", &named);
+    add_statistics(metadata, &named);
+    if (table->custody < CUSTODY_DATA)
+        add_paths(metadata, "metadata-log", "metadata-file", &named);
+    strike_around_all(vacant, &named);
+    struct error unsure;
+    if (!strike_if_filled(table->storage, vacant, &unsure) ||
+        !strike_if_noted(table->storage, &locations, vacant, &unsure) ||
+        !strike_if_in_snapshots(table->storage, metadata, vacant, &unsure))
+        text_list_clear(vacant);
+    text_list_clear(&locations);
+    json_decref(metadata);
 }

@@ -28,3 +28,9 @@ bool garbage_sweep_metadata(const struct iceberg_table *table, int64_t grace_ms,
 
 /* Deletes every file that a dropped table names, and the file that `metadata` is from. */
 bool garbage_remove_table(struct storage *storage, const json_t *metadata, const char *metadata_uri, struct error *err);
+
+/*
+ * Appends the table's former locations, other than `next`, in which nothing is left for it to use or to delete. If it
+ * cannot read all that it needs to be sure, there are none.
+ */
+void garbage_find_vacant(const struct iceberg_table *table, const char *next, text_list *vacant);

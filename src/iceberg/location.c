@@ -194,6 +194,23 @@ bool location_enter(const struct iceberg_table *table, json_t *metadata, const c
     return ok;
 }
 
+void location_forget(json_t *metadata, const text_list *vacant)
+{
+    text_list all = {0};
+    text_list kept = {0};
+    location_list(metadata, &all);
+    for (size_t i = 0; i < all.count; i++) {
+        bool stays = true;
+        for (size_t k = 0; stays && k < vacant->count; k++)
+            stays = !text_equal(all.items[i], vacant->items[k]);
+        if (stays)
+            ARRAY_PUSH(kept, all.items[i]);
+    }
+    set_location(metadata, all.items[0], &kept);
+    free(kept.items);
+    text_list_clear(&all);
+}
+
 bool location_is_shared(const struct iceberg_table *table, const json_t *metadata, bool *shared, struct error *err)
 {
     char *folder = text_format(TENANTS_FOLDER, table->location);
@@ -207,21 +224,25 @@ bool location_is_shared(const struct iceberg_table *table, const json_t *metadat
     return ok;
 }
 
-bool location_vacate(struct storage *storage, const json_t *metadata, struct error *err)
+bool location_leave(struct storage *storage, const json_t *metadata, const char *location, struct error *err)
 {
     static const char *const folders[] = {"/metadata/tenants", "/metadata/expired", "/metadata", "/data", ""};
     struct arena uris = {0};
+    bool ok = remove_own_hint(storage, metadata, location, err) &&
+              storage_remove(storage, arena_format(&uris, TENANTS_FOLDER "/%s", location, tenant_name(metadata)), err);
+    for (size_t i = 0; i < COUNT_OF(folders); i++)
+        storage_prune(storage, arena_format(&uris, "%s%s", location, folders[i]));
+    arena_free(&uris);
+    return ok;
+}
+
+bool location_vacate(struct storage *storage, const json_t *metadata, struct error *err)
+{
     text_list locations = {0};
     location_list(metadata, &locations);
     bool ok = true;
-    for (size_t i = 0; ok && i < locations.count; i++) {
-        const char *location = locations.items[i];
-        ok = remove_own_hint(storage, metadata, location, err) &&
-             storage_remove(storage, arena_format(&uris, TENANTS_FOLDER "/%s", location, tenant_name(metadata)), err);
-        for (size_t k = 0; k < COUNT_OF(folders); k++)
-            storage_prune(storage, arena_format(&uris, "%s%s", location, folders[k]));
-    }
+    for (size_t i = 0; ok && i < locations.count; i++)
+        ok = location_leave(storage, metadata, locations.items[i], err);
     text_list_clear(&locations);
-    arena_free(&uris);
     return ok;
 }

@@ -15,6 +15,8 @@ void location_list(const json_t *metadata, text_list *locations);
 
 /* Call before the commit that brings a table to `location`, from `metadata`'s or as a new one, or that renames it. */
 bool location_enter(const struct iceberg_table *table, json_t *metadata, const char *location, struct error *err);
+/* Takes these out of the former locations. After the commit, call location_leave for each. */
+void location_forget(json_t *metadata, const text_list *vacant);
 /* Whether the table's location may hold another table's files. */
 bool location_is_shared(const struct iceberg_table *table, const json_t *metadata, bool *shared, struct error *err);
 
@@ -24,5 +26,7 @@ bool location_write_hint(const struct iceberg_table *table, const char *metadata
 bool location_remove_old_hints(const struct iceberg_table *table, struct error *err);
 /* The same for the current location, ahead of a drop. */
 bool location_remove_hint(const struct iceberg_table *table, struct error *err);
-/* Once the table's files are deleted, removes its last traces, and the folders that are then empty. */
+/* Once the table has no files in a location, removes its last traces there, and the folders that are then empty. */
+bool location_leave(struct storage *storage, const json_t *metadata, const char *location, struct error *err);
+/* The same for all its locations. */
 bool location_vacate(struct storage *storage, const json_t *metadata, struct error *err);

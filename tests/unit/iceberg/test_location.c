@@ -1,6 +1,8 @@
 /* Renames and drops. */
 #include "lake.h"
 
+#include "iceberg/location.h"
+
 static const struct table_name sales = {"books", "sales"};
 
 static bool has_hint(struct lake *lake, struct table_name name)
@@ -121,6 +123,68 @@ static void a_drop_leaves_nothing_in_any_location(void **state)
     assert_false(exists(lake_path(lake, "shop/orders")) || exists(lake_path(lake, "books/sales")));
 }
 
+static struct table_name numbered(struct lake *lake, int number)
+{
+    return (struct table_name){"shop", arena_format(&lake->arena, "t%d", number)};
+}
+
+static size_t count_locations(struct lake *lake)
+{
+    text_list locations = {0};
+    json_t *metadata = table_metadata(lake->table);
+    location_list(metadata, &locations);
+    size_t count = locations.count;
+    text_list_clear(&locations);
+    json_decref(metadata);
+    return count;
+}
+
+static void a_table_forgets_the_locations_that_it_has_emptied(void **state)
+{
+    struct lake *lake = *state;
+    for (int i = 0; i < 40; i++) {
+        COMMIT(lake, .remove_all = true, .added = FILES(write_ids(lake, i, 1)), .rename = numbered(lake, i));
+        assert_in_range(count_locations(lake), 1, 13);
+    }
+    assert_false(exists(lake_path(lake, "shop/orders")) || exists(lake_path(lake, "shop/t20")));
+    assert_string_equal(scan_ids(lake), "39");
+    COMMIT(lake, .drops = true);
+    for (int i = 0; i < 40; i++)
+        assert_false(exists(lake_path(lake, arena_format(&lake->arena, "shop/t%d", i))));
+}
+
+static void a_location_is_remembered_for_each_kind_of_file_in_it(void **state)
+{
+    struct lake *lake = *state;
+    struct error err;
+    COMMIT(lake, .rename = numbered(lake, 0));
+    const struct data_file *staged = write_ids(lake, 1, 1);
+
+    COMMIT(lake, .rename = numbered(lake, 1));
+    const char *home = lake->table->location;
+    lake->table->location = arena_format(&lake->arena, "%s/data/day=1", home);
+    const struct data_file *nested = write_ids(lake, 2, 1);
+    lake->table->location = home;
+
+    COMMIT(lake, .rename = numbered(lake, 2));
+    COMMIT(lake, .rename = numbered(lake, 3), .added = FILES(nested));
+    for (int i = 4; i < 30; i++) /* the manifest lists of t4 wait for their readers */
+        COMMIT(lake, .rename = numbered(lake, i), .reader_grace_ms = i == 14 ? DAY_MS : 0);
+    assert_false(exists(lake_path(lake, "shop/t2")));
+    assert_true(exists(lake_path(lake, "shop/t4")));
+
+    COMMIT(lake, .added = FILES(staged));
+    assert_string_equal(scan_ids(lake), "1 2");
+    COMMIT(lake, .drops = true);
+    assert_false(exists(staged->path) || exists(nested->path));
+    text_list left = {0};
+    for (int i = 0; i < 30; i++)
+        assert_ok(storage_list(lake->storage, lake_path(lake, arena_format(&lake->arena, "shop/t%d/metadata", i)),
+                               &left, &err));
+    assert_int_equal(left.count, 0);
+    assert_false(exists(lake_path(lake, "shop/t14")));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -129,6 +193,8 @@ int main(void)
         LAKE_TEST(hints_that_a_crash_left_wrong_are_mended),
         LAKE_TEST(two_tables_swap_names_in_one_commit),
         LAKE_TEST(a_drop_leaves_nothing_in_any_location),
+        LAKE_TEST(a_table_forgets_the_locations_that_it_has_emptied),
+        LAKE_TEST(a_location_is_remembered_for_each_kind_of_file_in_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

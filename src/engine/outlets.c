@@ -54,7 +54,9 @@ char *outlet_next_mark(const struct run *run, const struct outlet *outlet, const
 static void sweep(const struct run *run, struct destination *destination)
 {
     struct error err;
-    if (run->tenure->follows_crash && run->target->sweep && !destination->swept &&
+    bool is_due =
+        run->tenure->follows_crash || (run->target->needs_sweep && run->target->needs_sweep(destination->table));
+    if (is_due && run->target->sweep && !destination->swept &&
         !run->target->sweep(run->tenure->end.target, destination->table, &destination->inherited_chunks, &err))
         log_warning("files from an interrupted run stay behind: %s", err.message);
     destination->swept = true;

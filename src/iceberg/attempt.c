@@ -198,6 +198,7 @@ static bool add_snapshot(struct attempt *attempt, const json_t *base, json_t *me
         return false;
     if (base)
         attempt->catalog->driver->conform(base, metadata);
+    garbage_record_sweep(table, metadata);
     json_t *snapshot;
     if (!snapshot_write(table->storage, attempt->location, metadata, change, &attempt->written, &snapshot, err))
         return false;

@@ -247,10 +247,35 @@ static void collection_free(struct collection *collection)
     map_free(&collection->seen);
 }
 
-bool iceberg_table_remove_unnamed(const struct iceberg_table *table, const text_list *uris, struct error *err)
+/* 0 if there is none. */
+static int64_t lost_before(const struct iceberg_table *table)
 {
-    if (!uris->count || text_equal(iceberg_table_property(table, "gc.enabled"), "false"))
-        return true;
+    const char *sequence = iceberg_table_property(table, LOST_BEFORE_PROPERTY);
+    return sequence ? strtoll(sequence, NULL, 10) : 0;
+}
+
+bool iceberg_table_has_unnamed(const struct iceberg_table *table)
+{
+    int64_t sequence = lost_before(table);
+    if (sequence <= table->swept_before)
+        return false;
+    json_t *metadata = table_metadata(table);
+    const json_t *snapshots = json_object_get(metadata, "snapshots");
+    bool are_gone = true;
+    for (size_t i = 0; are_gone && i < json_array_size(snapshots); i++)
+        are_gone = json_int_at(json_array_get(snapshots, i), "sequence-number") >= sequence;
+    json_decref(metadata);
+    return are_gone;
+}
+
+void garbage_record_sweep(const struct iceberg_table *table, json_t *metadata)
+{
+    if (table->swept_before && lost_before(table) == table->swept_before)
+        json_object_del(json_object_get(metadata, "properties"), LOST_BEFORE_PROPERTY);
+}
+
+static bool remove_unnamed(const struct iceberg_table *table, const text_list *uris, struct error *err)
+{
     struct collection collection = {table->storage};
     for (size_t i = 0; i < uris->count; i++)
         map_put(&collection.unused, identity(uris->items[i]), &collection);
@@ -279,6 +304,16 @@ bool iceberg_table_remove_unnamed(const struct iceberg_table *table, const text_
     text_list_clear(&notes);
     json_decref(metadata);
     collection_free(&collection);
+    return ok;
+}
+
+bool iceberg_table_remove_unnamed(struct iceberg_table *table, const text_list *uris, struct error *err)
+{
+    if (text_equal(iceberg_table_property(table, "gc.enabled"), "false"))
+        return true;
+    bool ok = !uris->count || remove_unnamed(table, uris, err);
+    if (ok && iceberg_table_has_unnamed(table))
+        table->swept_before = lost_before(table);
     return ok;
 }
 

@@ -26,6 +26,9 @@ bool garbage_collect(struct storage *storage, const text_list *locations, const 
  */
 bool garbage_sweep_metadata(const struct iceberg_table *table, int64_t grace_ms, struct error *err);
 
+/* Tells the table's next metadata if iceberg_table_has_unnamed has been seen to. */
+void garbage_record_sweep(const struct iceberg_table *table, json_t *metadata);
+
 /* Deletes every file that a dropped table names, and the file that `metadata` is from. */
 bool garbage_remove_table(struct storage *storage, const json_t *metadata, const char *metadata_uri, struct error *err);
 

@@ -28,6 +28,7 @@ struct iceberg_table {
     enum custody custody; /* a draft has it from its first commit on */
     struct table_version *version;
     size_t stuck_schemas; /* idle ones that the server kept when it was last asked to remove them */
+    int64_t swept_before; /* the LOST_BEFORE_PROPERTY that has been seen to, or 0 */
     struct arena arena;
 };
 

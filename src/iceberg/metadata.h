@@ -10,6 +10,8 @@
 
 #define METADATA_SUFFIX ".metadata.json"
 #define DELETE_PREVIOUS_PROPERTY "write.metadata.delete-after-commit.enabled"
+/* The sequence number of a replacement that could not read what it replaced, until those files have been looked for. */
+#define LOST_BEFORE_PROPERTY "calve.lost-before"
 
 /* Anything but a sound table of format version 2 or 3 is ERROR_TABLE. */
 bool metadata_parse(struct bytes text, json_t **metadata, struct error *err);

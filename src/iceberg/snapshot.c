@@ -326,7 +326,7 @@ static bool do_without_parent(struct builder *builder, struct tally *totals, con
     return true;
 }
 
-static bool build(struct builder *builder, const json_t *metadata, json_t **snapshot, struct error *err)
+static bool build(struct builder *builder, json_t *metadata, json_t **snapshot, struct error *err)
 {
     const struct manifest_origin *origin = &builder->origin;
     const struct iceberg_change *change = builder->change;
@@ -347,8 +347,11 @@ static bool build(struct builder *builder, const json_t *metadata, json_t **snap
         return false;
 
     json_t *summary = summary_create(&before, &builder->added, &builder->removed, change->same_rows);
-    if (!knows_parent) /* it removes files that it cannot count, so no reader may take it for an append */
+    if (!knows_parent) { /* it removes files that it cannot count, so no reader may take it for an append */
         json_object_set_new(summary, "operation", json_string("overwrite"));
+        json_object_set_new(json_object_get(metadata, "properties"), LOST_BEFORE_PROPERTY,
+                            json_sprintf("%" PRId64, origin->sequence));
+    }
     history_sign(metadata, summary);
     if (!metadata_set_texts(summary, change->summary, change->summary_count, err)) {
         json_decref(summary);
@@ -371,7 +374,7 @@ static bool build(struct builder *builder, const json_t *metadata, json_t **snap
     return true;
 }
 
-bool snapshot_write(struct storage *storage, const char *location, const json_t *metadata,
+bool snapshot_write(struct storage *storage, const char *location, json_t *metadata,
                     const struct iceberg_change *change, text_list *written, json_t **snapshot, struct error *err)
 {
     const json_t *parent = metadata_current_snapshot(metadata);

@@ -5,9 +5,9 @@
 
 /*
  * Writes the files under `location`, on top of the current snapshot and in the current schema of `metadata`. Appends
- * each file that it writes to `written`, also when it fails.
+ * each file that it writes to `written`, also when it fails. In `metadata` it may set LOST_BEFORE_PROPERTY.
  */
-bool snapshot_write(struct storage *storage, const char *location, const json_t *metadata,
+bool snapshot_write(struct storage *storage, const char *location, json_t *metadata,
                     const struct iceberg_change *change, text_list *written, json_t **snapshot, struct error *err);
 
 /* The sequence number of the commit that Calve wrote a manifest or a manifest list for; UNKNOWN for any other file. */

@@ -110,7 +110,12 @@ bool iceberg_table_scan(struct iceberg_table *table, struct sink sink, struct er
  * Deletes those of the data or delete files `uris` that no snapshot has, and no running query can need. It deletes
  * nothing where the location may also hold the files of a table that was renamed.
  */
-bool iceberg_table_remove_unnamed(const struct iceberg_table *table, const text_list *uris, struct error *err);
+bool iceberg_table_remove_unnamed(struct iceberg_table *table, const text_list *uris, struct error *err);
+/*
+ * Expiry cannot delete the files that only a lost or damaged manifest named. This says whether the table has had one,
+ * in snapshots that are all gone by now, and the call above has not been made since. The next commit remembers that.
+ */
+bool iceberg_table_has_unnamed(const struct iceberg_table *table);
 
 struct property {
     const char *key, *value;

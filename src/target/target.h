@@ -252,6 +252,8 @@ struct target_driver {
      * but not the sealed chunks in `tokens`.
      */
     bool (*sweep)(struct target *target, struct target_table *table, const text_list *tokens, struct error *err);
+    /* Optional. Whether `sweep` has work in a table that has just been attached, even if no owner has crashed. */
+    bool (*needs_sweep)(const struct target_table *table);
 
     /*
      * A table with shards can have several writers, and each shard has one. Each writer is committed or closed on its

@@ -310,6 +310,21 @@ def test_a_rename_spares_a_table_that_has_just_taken_the_name(mirror, source, ta
 # ---- The store ----
 
 
+def test_files_that_only_a_lost_manifest_list_named_leave_the_bucket(mirror, source, task, lake):
+    task.configure(tables=[{"match": "*.*"}]).once()
+    old = lake.data_files("public.t")
+    lost = lake.table("public.t").current_snapshot().manifest_list
+    lake.bucket.server.client.delete_object(Bucket=lake.bucket.name, Key=lost.removeprefix(f"{lake.bucket.url}/"))
+    source.execute("delete from t; insert into t values (1)")
+    task.set("runtime.max_restarts=3").once()
+    task.run("compact", "--purge")
+    assert old <= lake.files("public.t")
+    source.execute("insert into t values (2)")
+    mirror.assert_syncs()
+    assert not old & lake.files("public.t")
+    assert "calve.lost-before" not in lake.table("public.t").properties
+
+
 def test_a_gateways_page_is_not_taken_for_a_stored_file(mirror, lake, s3_server):
     def writes(folder):
         return lambda request: request.method == "PUT" and f"/public/t/{folder}/" in request.path

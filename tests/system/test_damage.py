@@ -92,6 +92,25 @@ def test_a_damaged_file_blocks_just_its_table_until_a_resync(source, task, lake,
     assert_replaced(source, task, lake)
 
 
+@pytest.mark.parametrize("kind", ["list", "manifest"])
+def test_files_that_only_a_lost_manifest_named_go_once_its_snapshots_have(source, task, lake, files, kind):
+    old = set(lake.folder("public.t").glob("*/*.parquet")) | set(lake.folder("public.t").glob("*/*.avro"))
+    foreign = files["data"].with_name("spark.parquet")
+    shutil.copy(files["data"], foreign)
+    files[kind].unlink()
+    task.once()
+    assert "warning" not in task.once().stderr
+    assert files["data"].exists(), "an earlier snapshot still has it"
+
+    task.run("compact", "--purge")
+    source.execute("update t set n = 5 where id = 9")
+    assert "warning" not in task.set("target.keep_snapshots=0s").once().stderr
+    assert not [path for path in old if path.exists()]
+    assert foreign.exists()
+    assert "calve.lost-before" not in lake.table("public.t").properties
+    assert_equal(source, lake, "public.t")
+
+
 # ---- A table that several shares write ----
 
 

@@ -159,6 +159,11 @@ static unsigned lake_overlap(const struct target_table *table)
     return size <= SMALL_TABLE_BYTES ? table->lake->concurrency : 0;
 }
 
+static bool needs_sweep(const struct target_table *table)
+{
+    return iceberg_table_has_unnamed(table->iceberg);
+}
+
 static void detach(struct target_table *table)
 {
     strays_forget(table->lake, table->iceberg);
@@ -200,6 +205,7 @@ const struct target_driver lake_target = {
     .stage_attach = lake_stage_attach,
     .stage_discard = lake_stage_discard,
     .sweep = lake_sweep,
+    .needs_sweep = needs_sweep,
     .writer_open = lake_writer_open,
     .writer_close = lake_writer_close,
     .revert = lake_revert,

@@ -15,7 +15,7 @@
 #define ROWS_SUMMARY "calve.rows"
 
 struct postponed_sweep {
-    const struct iceberg_table *table;
+    struct iceberg_table *table;
     data_file_list staged;
 };
 

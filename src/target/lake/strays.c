@@ -54,7 +54,7 @@ static bool is_of_earlier_owner(void *self, const char *name)
     return dash && (!share || share == lake->config->share) && strtoll(dash + 1, NULL, 10) < lake->record.epoch;
 }
 
-static bool remove_now(struct target *lake, const struct iceberg_table *table, const data_file_list *staged,
+static bool remove_now(struct target *lake, struct iceberg_table *table, const data_file_list *staged,
                        struct error *err)
 {
     struct map kept = {0};
@@ -80,8 +80,7 @@ static bool remove_now(struct target *lake, const struct iceberg_table *table, c
     return ok;
 }
 
-bool strays_sweep(struct target *lake, const struct iceberg_table *table, const data_file_list *staged,
-                  struct error *err)
+bool strays_sweep(struct target *lake, struct iceberg_table *table, const data_file_list *staged, struct error *err)
 {
     if (catalog_traits(lake->catalog)->custody == CUSTODY_NONE)
         return true;

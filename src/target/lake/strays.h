@@ -23,8 +23,7 @@ bool strays_is_our_name(const char *uri);
  * `table` was loaded after the lake was claimed. Over a network, those of an attached table wait for the next commit,
  * which then sees to many tables at once.
  */
-bool strays_sweep(struct target *lake, const struct iceberg_table *table, const data_file_list *staged,
-                  struct error *err);
+bool strays_sweep(struct target *lake, struct iceberg_table *table, const data_file_list *staged, struct error *err);
 /* A failure is only logged. */
 void strays_remove_postponed(struct target *lake);
 /* Before the handle is freed. */

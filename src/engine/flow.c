@@ -59,12 +59,10 @@ static bool take_for_table(struct run *run, struct table *table, struct message 
 static bool checkpoint(struct run *run, const struct event *boundary, struct error *err)
 {
     int64_t began_ms = clock_steady_ms();
-    if (!tables_store_new(run, err) || !checkpoint_at(run, boundary, err))
+    if (!checkpoint_at(run, boundary, err))
         return false;
-    if (!run->awaited) {
-        run->stored_tables = run->tables.count;
+    if (!run->awaited)
         metrics_count_checkpoint(run->engine->metrics, clock_steady_ms() - began_ms);
-    }
     return true;
 }
 

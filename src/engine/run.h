@@ -122,8 +122,7 @@ struct run {
     struct lender *lender; /* NULL unless other parts can read its chunks */
     char *snapshot;        /* that such a task reads all tables in */
 
-    table_list tables;    /* as in the connection's record */
-    size_t stored_tables; /* how many of them the stored record surely has */
+    table_list tables; /* as in the connection's record */
     struct map by_name;
     bool has_namesakes;
     size_t in_phase[PHASE_COUNT];

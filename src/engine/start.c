@@ -130,10 +130,8 @@ static bool start_with_log(struct run *run, struct error *err)
     run->recalls = !fresh && run->source->recall && !text_equal(run->connection->selection, task_selection(run->task));
     if (run->recalls)
         reader_recall(run->reader);
-    bool ok = (!fresh || (enlist(run, err) && open_stream(run, err))) && begin_copies(run, err) &&
-              reader_start(run->reader, run->target->checkpoint_bytes, err) && (!fresh || checkpoint_start(run, err));
-    run->stored_tables = fresh ? run->tables.count : run->stored_tables;
-    return ok;
+    return (!fresh || (enlist(run, err) && open_stream(run, err))) && begin_copies(run, err) &&
+           reader_start(run->reader, run->target->checkpoint_bytes, err) && (!fresh || checkpoint_start(run, err));
 }
 
 /* The session that holds the snapshot sees nothing newer, so the survey finds the tables as they are in it. */

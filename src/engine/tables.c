@@ -120,7 +120,6 @@ static struct table *track(struct run *run, struct table_record *record)
 void tables_load(struct run *run)
 {
     destinations_leave_all(&run->tenure->destinations, run->connection->label);
-    run->stored_tables = run->connection->tables.count;
     for (size_t i = 0; i < run->connection->tables.count; i++) {
         struct table_record *record = run->connection->tables.items[i];
         struct table *table = track(run, record);
@@ -132,24 +131,6 @@ void tables_load(struct run *run)
             table->member = destinations_join(&run->tenure->destinations, record->connection, &record->placement,
                                               record->copy.shape, table_standing(record));
     }
-}
-
-bool tables_store_new(struct run *run, struct error *err)
-{
-    bool needed = false;
-    for (size_t i = run->stored_tables; i < run->tables.count; i++)
-        needed = needed || run->tables.items[i]->phase >= PHASE_READ;
-    if (!needed)
-        return true;
-    struct record_changes changes = {0};
-    for (; run->stored_tables < run->tables.count; run->stored_tables++) {
-        struct table_record bare = *run->tables.items[run->stored_tables]->record;
-        bare.copy = (struct copy_record){0};
-        record_put_table(&changes, &bare);
-    }
-    bool ok = tenure_commit(run->tenure, run->feed, NULL, 0, &changes, err);
-    record_changes_clear(&changes);
-    return ok;
 }
 
 struct table *table_add(struct run *run, const struct schema *schema)
@@ -301,7 +282,6 @@ void tables_remove_forgotten(struct run *run)
     for (size_t i = 0; i < run->tables.count; i++)
         if (run->tables.items[i]->forgotten)
             leave_name(run, run->tables.items[i]);
-    size_t stored = run->stored_tables;
     size_t kept = 0;
     for (size_t i = 0; i < run->tables.count; i++) {
         struct table *table = run->tables.items[i];
@@ -312,7 +292,6 @@ void tables_remove_forgotten(struct run *run)
         }
         table_let_go(run, table);
         run->in_phase[PHASE_IDLE]--;
-        run->stored_tables -= i < stored;
         metrics_forget_state(run->engine->metrics, table->record);
         record_drop_table(&run->changes, table->record);
         table_record_free(table->record);

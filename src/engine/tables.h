@@ -7,11 +7,6 @@
 void tables_load(struct run *run);
 /* End their jobs first. */
 void tables_free(struct run *run);
-/*
- * Commits the tables that the stored record lacks, if one of them is about to be published. A target may let only that
- * one's part of a commit count, and the record then still has the tables that came before it.
- */
-bool tables_store_new(struct run *run, struct error *err);
 /* By the name in its record. */
 struct table *table_find(const struct run *run, const char *space, const char *name);
 struct table *table_add(struct run *run, const struct schema *schema);

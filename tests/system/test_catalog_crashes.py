@@ -179,6 +179,49 @@ def test_a_crash_at_each_step_of_a_commit_that_creates_renames_and_drops(mirror,
         mirror.assert_follows()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("held", "landed"), ["ab", "ba"])
+def test_of_two_new_tables_either_may_land_alone(mirror, source, task, rest, held, landed):
+    """The record then has a gap in the numbers of its tables."""
+    source.execute("create table first (id int primary key)")
+    task.configure(tables=[{"match": "*.*", "write": "append"}]).once()
+    create_logs(source, task)
+    add_rows(source, 1)
+    rest.responder = lambda request: Answer(504) if commits_to(held)(request) else rest.forward(request)
+    sync = task.start()
+    eventually(lambda: mirror.assert_equal(landed))
+    sync.kill()
+    rest.responder = rest.forward
+    assert task.table(f"public.{landed}")["state"] == "streaming"
+    add_rows(source, 2)
+    mirror.assert_follows()
+    assert mirror.rows("a") == mirror.rows("b") == [(0,), (1,), (2,)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("key", ["primary key", ""], ids=["keyed", "keyless"])
+def test_a_new_table_that_did_not_land_has_its_rejected_row_once(mirror, source, task, lake, rest, key):
+    def rejects():
+        with lake.catalog() as catalog:
+            names = [name for name in catalog.list_tables("calve_meta") if name[1].endswith("rejects")]
+        return sum(len(PYICEBERG.read(lake, name)) for name in names)
+
+    source.execute("create table first (id int primary key)")
+    rules = [{"match": "public.t*", "types": {"n": "int"}}, {"match": "*.*"}]
+    sync = task.configure(tables=rules, runtime={"on_bad_row": "divert"}).start()
+    task.wait_for_state("public.first", "streaming")
+    rest.responder = lambda request: Answer(504) if commits_to("t")(request) else rest.forward(request)
+    source.execute(f"""
+        create table t (id int {key}, n text); alter table t replica identity full;
+        insert into t values (1, 'one'), (2, '2')
+    """)
+    wait_until(rejects, "the rejected row")
+    sync.kill()
+    rest.responder = rest.forward
+    task.once()
+    assert (mirror.rows("t"), rejects(), mirror.status("t")["rejected"]) == ([(2, 2)], 1, 1)
+
+
 def test_a_rejected_row_is_stored_before_its_table_moves_past_it(mirror, source, task, lake):
     source.execute("create table t (id int primary key, n text)")
     task.configure(tables=[{"match": "public.t", "types": {"n": "int"}}], runtime={"on_bad_row": "divert"}).once()

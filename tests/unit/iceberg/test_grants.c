@@ -29,9 +29,9 @@ static json_t *describe_table(const char *name)
     struct schema *schema = schema_create("shop", name, 1);
     schema->fields[0] = (struct field){.id = 1, .name = "id", .type = {TYPE_LONG}};
     json_object_set_new(metadata, "last-updated-ms", json_integer(1));
-    json_t *result = json_pack("{so s[ooo]}", "metadata", metadata, "storage-credentials", keys_for(location, name),
-                               keys_for(arena_format(&arena, "s3a://b/%s/data", name), name),
-                               keys_for("s3://b/common", "COMMON"));
+    json_t *result =
+        json_pack("{so s[ooo]}", "metadata", metadata, "storage-credentials", keys_for(location, name),
+                  keys_for(arena_format(&arena, "s3a://b/%s/data", name), name), keys_for("s3://b/common", "COMMON"));
     if (!metadata_set_schema(metadata, schema, NULL, 0, &err))
         json_object_clear(result);
     schema_release(schema);

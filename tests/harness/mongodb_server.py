@@ -97,6 +97,7 @@ class Deployment:
 
     def __init__(self, servers: Sequence[MongoServer], secured: bool = False) -> None:
         self.servers = servers
+        self.shards: dict[str, MongoServer] = {}
         self.hosts = ",".join(server.address for server in servers)
         self.secured = secured
         if secured:
@@ -149,16 +150,18 @@ def sharded_cluster(version: str = USUAL_VERSION) -> Iterator[Deployment]:
     """Has the shards "a" and "b"."""
     key = secrets.token_hex()
     with ExitStack() as stack:
+        members: dict[str, MongoServer] = {}
 
         def start_set(name: str, role: str) -> str:
             flags = {"replSet": name, "oplogSize": 990, role: None}
-            server = stack.enter_context(MongoServer(version, flags, FREQUENT_NOOPS, key=key))
+            server = members[name] = stack.enter_context(MongoServer(version, flags, FREQUENT_NOOPS, key=key))
             initiate([server])
             return f"{name}/{server.address}"
 
         flags = {"configdb": start_set("config", "configsvr")}
         shards = {name: start_set(name, "shardsvr") for name in "ab"}
         deployment = Deployment([stack.enter_context(MongoServer(version, flags, program="mongos", key=key))], True)
+        deployment.shards = {name: members[name] for name in shards}
         with deployment.client as client:
             for name, address in shards.items():
                 client.admin.command("addShard", address, name=name)

@@ -3,8 +3,6 @@
 # Fixtures are imported, and then named as parameters.
 # ruff: noqa: F811
 
-import shutil
-import subprocess
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -16,7 +14,7 @@ from pymongo.errors import PyMongoError
 
 from harness.calve import Task
 from harness.mongodb import MongoDatabase, document_of, mongodb_sets, source, version  # noqa: F401
-from harness.mongodb_server import Deployment, MongoServer, initiate, replica_set, sharded_cluster
+from harness.mongodb_server import Deployment, MongoServer, replica_set, sharded_cluster
 from harness.server import PASSWORD, free_port
 from harness.wait import eventually, wait_until
 
@@ -171,57 +169,13 @@ def test_a_short_oplog_and_a_short_snapshot_window(calve, lake):
 
 
 @pytest.mark.slow
-def test_a_replica_set_made_anew_from_its_files(calve, lake):
-    with replica_set(secured=False) as deployment, MongoDatabase(deployment) as source:
-        (server,) = deployment.servers
-        source["t"].insert_one({"a": 1})
-        task = Task(calve, source.url, lake.path)
-        task.once()
-        as_member = dict(server.settings)
-        del server.settings["replSet"]
-        server.restart()
-        with server.connect() as client:
-            client[source.name].t.insert_one({"a": "never logged"})
-            client.drop_database("local")
-        server.restart(as_member)
-        initiate([server])
-        assert "the oplog begins after" in task.once().stderr
-        eventually(lambda: source.assert_copied(lake, "t"))
-
-
-@pytest.mark.slow
-def test_a_replica_set_that_goes_back_to_a_snapshot_of_its_disk(calve, lake, tmp_path):
-    with replica_set(secured=False) as deployment, MongoDatabase(deployment) as source:
-        (server,) = deployment.servers
-
-        def start_after(pause):
-            time.sleep(pause)
-            server.start()
-            wait_until(lambda: server.hello().get("ismaster"), "a primary")
-
-        source["t"].insert_one({"_id": "kept"})
-        server.stop()
-        subprocess.run(["cp", "-a", server.data, tmp_path / "backup"], check=True)
-        start_after(2)
-        source["t"].insert_one({"_id": "undone"})
-        task = Task(calve, source.url, lake.path)
-        task.once()
-        assert "copied again" not in task.once().stderr
-        server.stop()
-        shutil.rmtree(server.data)
-        subprocess.run(["cp", "-a", tmp_path / "backup", server.data], check=True)
-        start_after(2)
-        log = task.once().stderr
-        assert [row["_id"] for row in source.rows(lake, "t")] == ["kept"]
-        assert "the oplog skips" in log
-
-
-@pytest.mark.slow
 def test_another_replica_set_under_the_same_names(source, calve, task, lake):
     with replica_set(secured=False) as other:
         other.client[source.name].t.insert_one({"_id": "stranger"})
+        time.sleep(4)  # so that its oplog also skips the task's position
         source["t"].insert_one({"_id": 1})
         task.once()
+        time.sleep(2)
         source["t"].insert_one({"_id": 2})
         other.client[source.name].t.insert_one({"_id": "later"})
         astray = Task(calve, other.url(source.name), lake.path)

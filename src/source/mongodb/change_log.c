@@ -2,7 +2,6 @@
 
 #include "source/mongodb/position.h"
 
-#define BATCH_EVENTS 4096
 #define IDLE_SHARD_S 30 /* one tells of its progress every 10 s */
 
 /* ---- Opening ---- */
@@ -28,15 +27,18 @@ static void add_stage(bson_t *pipeline, bson_t *stage)
  * Destroys `options`, which say where to start. An event may not exceed 16 MB. With one document it never does, so the
  * description of an update stays out, and an old document is asked for only where the server can split events.
  */
-static bool open_cursor(struct mongo_cursor *cursor, struct mongo *mongo, bson_t *options, const bson_t *unwanted,
-                        int count, struct error *err)
+static bool open_cursor(struct change_log *log, bson_t *options, int count, int limit_ms, struct error *err)
 {
+    struct mongo *mongo = log->mongo;
+    const bson_t *unwanted = log->unwanted;
     const char *database = mongo->settings.database;
     if (!database)
         BSON_APPEND_BOOL(options, "allChangesForCluster", true);
     if (has_images(mongo))
-        BCON_APPEND(options, "fullDocument", "whenAvailable", "showExpandedEvents", BCON_BOOL(true));
-    if (splits_events(mongo))
+        BSON_APPEND_BOOL(options, "showExpandedEvents", true);
+    if (has_images(mongo) && !log->keys_only)
+        BCON_APPEND(options, "fullDocument", "whenAvailable");
+    if (splits_events(mongo) && !log->keys_only)
         BCON_APPEND(options, "fullDocumentBeforeChange", "whenAvailable");
     bson_t pipeline = BSON_INITIALIZER;
     add_stage(&pipeline, BCON_NEW("$changeStream", BCON_DOCUMENT(options)));
@@ -44,21 +46,26 @@ static bool open_cursor(struct mongo_cursor *cursor, struct mongo *mongo, bson_t
         add_stage(&pipeline, BCON_NEW("$match", "{", "$or", "[",                                              /**/
                                       "{", "operationType", "{", "$in", "[", "drop", "rename", "]", "}", "}", /**/
                                       "{", "ns", "{", "$nin", BCON_ARRAY(unwanted), "}", "}", "]", "}"));
-    add_stage(&pipeline, BCON_NEW("$project", "{", "updateDescription", BCON_INT32(0), "lsid", BCON_INT32(0), "}"));
+    add_stage(&pipeline,
+              log->keys_only
+                  ? BCON_NEW("$project", "{", "clusterTime", BCON_INT32(1), "documentKey", BCON_INT32(1), "}")
+                  : BCON_NEW("$project", "{", "updateDescription", BCON_INT32(0), "lsid", BCON_INT32(0), "}"));
     if (splits_events(mongo))
         add_stage(&pipeline, BCON_NEW("$changeStreamSplitLargeEvent", "{", "}"));
     bson_t *command = BCON_NEW("aggregate", BCON_INT32(1), "pipeline", BCON_ARRAY(&pipeline), "cursor", "{",
                                "batchSize", BCON_INT32(count), "}", "readConcern", "{", "level", "majority", "}");
+    if (limit_ms)
+        BSON_APPEND_INT32(command, "maxTimeMS", limit_ms);
     bson_destroy(&pipeline);
     bson_destroy(options);
-    return mongo_cursor_open(cursor, mongo, database ? database : "admin", command, false, err);
+    return mongo_cursor_open(&log->cursor, mongo, database ? database : "admin", command, false, err);
 }
 
 bool change_log_try(struct mongo *mongo, struct error *err)
 {
-    struct mongo_cursor cursor;
-    bool ok = open_cursor(&cursor, mongo, bson_new(), NULL, 0, err);
-    mongo_cursor_close(&cursor);
+    struct change_log log = {.mongo = mongo};
+    bool ok = open_cursor(&log, bson_new(), 0, 0, err);
+    change_log_close(&log);
     return ok;
 }
 
@@ -185,12 +192,12 @@ static bool take_batch(struct change_log *log, struct error *err)
         return error_set(err, ERROR_FAILED,
                          "the server's change stream does not tell how far it has got, as MongoDB's does from 4.2 on. "
                          "Set source.read to full");
-    bool is_end = is_empty && log->mongo->topology == MONGO_REPLICA_SET;
-    log->whole_to = MAX(log->whole_to, reached - !is_end);
+    log->is_at_end = is_empty && log->mongo->topology == MONGO_REPLICA_SET;
+    log->whole_to = MAX(log->whole_to, reached - !log->is_at_end);
     uint64_t newest = element_timestamp(element_at(mongo_bytes(log->cursor.reply), "$clusterTime.clusterTime"));
     log->is_near_end = CLUSTER_SECONDS(reached) + (is_empty ? IDLE_SHARD_S : 1) >= CLUSTER_SECONDS(newest);
     /* A member that is cut off from the others would go on saying that nothing has happened. */
-    return !is_end || mongo_cursor_check_primary(&log->cursor, err);
+    return !log->is_at_end || mongo_cursor_check_primary(&log->cursor, err);
 }
 
 static bool fail(const struct change_log *log, struct error *err)
@@ -204,6 +211,15 @@ static bool fail(const struct change_log *log, struct error *err)
     return error_wrap(err, "following the change stream");
 }
 
+static bool start_at(struct change_log *log, uint64_t start, int count, int limit_ms, struct error *err)
+{
+    if (!open_cursor(log, BCON_NEW("startAtOperationTime", BCON_CLUSTER_TIME(start)), count, limit_ms, err))
+        return fail(log, err);
+    /* A router's shards begin to read, and to refuse, only with the second batch. */
+    return take_batch(log, err) &&
+           (log->mongo->topology != MONGO_SHARDED || log->changes.count || change_log_advance(log, 1, err));
+}
+
 /*
  * The stream starts at `from` and not just after it, though those events are then dropped. Its first token repeats the
  * start, which must not pass for progress.
@@ -212,12 +228,14 @@ bool change_log_open(struct change_log *log, struct mongo *mongo, uint64_t from,
                      struct error *err)
 {
     *log = (struct change_log){.whole_to = from, .mongo = mongo, .from = from, .unwanted = unwanted};
-    if (!open_cursor(&log->cursor, mongo, BCON_NEW("startAtOperationTime", BCON_CLUSTER_TIME(from)), log->unwanted, 1,
-                     err))
-        return fail(log, err);
-    /* A router's shards begin to read, and to refuse, only with the second batch. */
-    return take_batch(log, err) &&
-           (mongo->topology != MONGO_SHARDED || log->changes.count || change_log_advance(log, 1, err));
+    return start_at(log, from, 1, 0, err);
+}
+
+bool change_log_skim(struct change_log *log, struct mongo *mongo, uint64_t start, int count, int limit_ms,
+                     struct error *err)
+{
+    *log = (struct change_log){.whole_to = start - 1, .mongo = mongo, .from = start - 1, .keys_only = true};
+    return start_at(log, start, count, limit_ms, err);
 }
 
 void change_log_close(struct change_log *log)
@@ -234,13 +252,13 @@ static bool reopen(struct change_log *log, struct error *err)
     bson_t *options = bson_new();
     mongo_append(options, "startAfter", BSON_TYPE_DOCUMENT, batch_token(log));
     mongo_cursor_close(&log->cursor);
-    return open_cursor(&log->cursor, log->mongo, options, log->unwanted, 1, err);
+    return open_cursor(log, options, 1, 0, err);
 }
 
 bool change_log_advance(struct change_log *log, int wait_ms, struct error *err)
 {
     log->changes.count = 0;
     arena_free(&log->joined);
-    bool ok = log->cursor.id ? mongo_cursor_advance(&log->cursor, BATCH_EVENTS, wait_ms, err) : reopen(log, err);
+    bool ok = log->cursor.id ? mongo_cursor_advance(&log->cursor, CHANGE_LOG_BATCH, wait_ms, err) : reopen(log, err);
     return ok ? take_batch(log, err) : fail(log, err);
 }

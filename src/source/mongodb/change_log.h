@@ -4,6 +4,8 @@
 #include "base/arena.h"
 #include "db/mongodb/connection.h"
 
+#define CHANGE_LOG_BATCH 4096
+
 enum change_kind {
     CHANGE_OTHER,
     CHANGE_INSERT,
@@ -28,11 +30,13 @@ struct change_log {
     ARRAY(struct change) changes; /* the present batch, with bytes that last as long */
     uint64_t whole_to;            /* no later batch has an event up to this time */
     bool is_near_end;             /* the server had little or nothing newer */
+    bool is_at_end;               /* it had nothing, for certain */
 
     struct mongo *mongo;
     struct mongo_cursor cursor;
     uint64_t from;
     const bson_t *unwanted;
+    bool keys_only;
     struct buffer fragments; /* of a large event, so far */
     struct arena joined;
 };
@@ -49,6 +53,12 @@ bool change_log_nearest_time(struct mongo *mongo, uint64_t from, bool backwards,
  * collections in `unwanted`, an array of {db, coll} that outlives it, or NULL. Close it also after a failure.
  */
 bool change_log_open(struct change_log *log, struct mongo *mongo, uint64_t from, const bson_t *unwanted,
+                     struct error *err);
+/*
+ * The same for the events from `start` on, without their documents. The first batch has at most `count`. Unless
+ * `limit_ms` is 0, a server that needs longer for it fails with MONGO_OUT_OF_TIME.
+ */
+bool change_log_skim(struct change_log *log, struct mongo *mongo, uint64_t start, int count, int limit_ms,
                      struct error *err);
 void change_log_close(struct change_log *log);
 /* Replaces the batch, waiting about `wait_ms` for an event. */

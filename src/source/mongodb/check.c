@@ -57,10 +57,11 @@ static bool note_oplog(struct checking *self, struct error *err)
                                 (CLUSTER_SECONDS(now) - CLUSTER_SECONDS(first)) / 3600.0),
                    NULL);
     else if (mongo->topology == MONGO_REPLICA_SET)
-        report_add(self->report, FINDING_NOTE, "oplog",
-                   "the user cannot see where it begins, so a replica set that is restored from a backup of its files "
-                   "would go unnoticed",
-                   mongo_listing_grant(mongo, "read", "local", arena));
+        report_add(
+            self->report, FINDING_NOTE, "oplog",
+            "the user cannot read it. So if the database has had no change since its copy, a restart of the server "
+            "may count as a restore from a backup, and cost a copy of every table",
+            mongo_listing_grant(mongo, "read", "local", arena));
     return true;
 }
 

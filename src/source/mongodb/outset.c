@@ -31,6 +31,7 @@ void outset_free(struct outset *self)
     bson_destroy(self->unwanted);
     map_free(&self->present);
     free(self->missing.items);
+    free(self->gap);
 }
 
 void outset_follow(struct outset *self, const struct schema *table, uint64_t tag)
@@ -40,12 +41,25 @@ void outset_follow(struct outset *self, const struct schema *table, uint64_t tag
         ARRAY_PUSH(self->missing, tag);
 }
 
+void outset_note_gap(struct outset *self, const char *cause)
+{
+    text_replace(&self->gap, cause);
+}
+
+/* The stream is open by now, so only a restart acts on this. */
+static bool lose_log(const struct source_config *config, const char *cause, struct error *err)
+{
+    bool restarts = options_number(config->options, "runtime.max_restarts");
+    return error_set(err, ERROR_LOG_LOST, "%s%s", cause,
+                     restarts ? "" : ". To apply source.on_log_lost, run once with --set runtime.max_restarts=1");
+}
+
 static bool refuse_stranger(const struct source_config *config, struct error *err)
 {
     static const char cause[] = "the replica set has none of the task's collections, and its oplog does not say where "
                                 "they went, so it is another one";
     if (text_equal(options_text(config->options, "source.on_other_server"), "resync"))
-        return error_set(err, ERROR_LOG_LOST, "%s", cause);
+        return lose_log(config, cause, err);
     return error_set(
         err, ERROR_FAILED,
         "%s. Check the source URL. If it is to take over, run once with --set source.on_other_server=resync", cause);
@@ -61,5 +75,5 @@ bool outset_prove(struct outset *self, const struct watched_set *tables, uint64_
         self->is_proven = true;
     }
     *is_proven = self->is_proven;
-    return true;
+    return !self->is_proven || !self->gap || lose_log(self->config, self->gap, err);
 }

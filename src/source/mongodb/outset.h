@@ -15,6 +15,7 @@ struct outset {
     uint64_t time;
     ARRAY(uint64_t) missing; /* tags of tables that are not present */
     bool is_proven;
+    char *gap;
 };
 
 /* Free it also after a failure. */
@@ -22,6 +23,8 @@ bool outset_read(struct outset *self, struct mongo *mongo, const struct source_c
 void outset_free(struct outset *self);
 /* Takes note of a table that is now followed. */
 void outset_follow(struct outset *self, const struct schema *table, uint64_t tag);
+/* A stranger's log has gaps too. So `outset_prove` fails with ERROR_LOG_LOST, and this cause, only if it is none. */
+void outset_note_gap(struct outset *self, const char *cause);
 /*
  * Call it between transactions, with the log taken up to `done`. Until `*is_proven`, that may be a stranger's time, and
  * must not become the task's position.

@@ -16,7 +16,8 @@ uint64_t cluster_time_parse(const char *text)
     if (!isdigit((uint8_t)*text) || *end != ':' || !isdigit((uint8_t)end[1]))
         return 0;
     unsigned long long count = strtoull(end + 1, &end, 10);
-    return *end || seconds > UINT32_MAX || count > UINT32_MAX ? 0 : CLUSTER_TIME(seconds) | count;
+    return (*end && *end != POSITION_END) || seconds > UINT32_MAX || count > UINT32_MAX ? 0
+                                                                                        : CLUSTER_TIME(seconds) | count;
 }
 
 bool cluster_time_covers(const char *a, const char *b)

@@ -7,6 +7,9 @@
 
 #include "db/mongodb/connection.h"
 
+/* What follows this in a position is for witness.h, and has no part in its order. */
+#define POSITION_END '/'
+
 #define CLUSTER_TIME(seconds) ((uint64_t)(seconds) << 32)
 #define CLUSTER_SECONDS(time) ((uint32_t)((time) >> 32))
 #define BCON_CLUSTER_TIME(time) BCON_TIMESTAMP(CLUSTER_SECONDS(time), (uint32_t)(time))

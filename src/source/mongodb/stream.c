@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "source/mongodb/outset.h"
 #include "source/mongodb/position.h"
+#include "source/mongodb/witness.h"
 
 /* Nothing but an event ends the server's wait, so these bound how late a request is heard and answered. */
 #define IDLE_WAIT_MS 100
@@ -17,6 +18,7 @@ struct expectation {
 struct source_stream {
     struct mongo mongo;
     struct outset outset;
+    struct witness witness;
     struct change_log log;
     size_t next_change;
     struct watched_set tables;
@@ -35,16 +37,24 @@ struct source_stream {
  * The server checks this too, but not for a replica set from a backup of its files. That has a new oplog, or one that
  * skips from the backup to the present, whereas every position is next to an entry.
  */
-static bool check_continuity(struct mongo *mongo, uint64_t from, struct error *err)
+static bool check_continuity(struct source_stream *stream, const char *position, struct error *err)
 {
-    uint64_t first, near;
+    struct mongo *mongo = &stream->mongo;
+    uint64_t from = stream->done, first, near;
     if (!from)
         return error_set(err, ERROR_LOG_LOST, "the stored position in the oplog cannot be read");
-    return change_log_first_time(mongo, &first, err) &&
-           (first <= from || error_set(err, ERROR_LOG_LOST, "the oplog begins after the task's position")) &&
-           change_log_nearest_time(mongo, CLUSTER_TIME(CLUSTER_SECONDS(from) - 1), false, &near, err) &&
-           (CLUSTER_SECONDS(near) <= CLUSTER_SECONDS(from) + 1 ||
-            error_set(err, ERROR_LOG_LOST, "the oplog skips the task's position, as after a restore from a backup"));
+    if (!change_log_first_time(mongo, &first, err))
+        return false;
+    if (first > from)
+        return error_set(err, ERROR_LOG_LOST, "the oplog begins after the task's position");
+    bool ok =
+        change_log_nearest_time(mongo, CLUSTER_TIME(CLUSTER_SECONDS(from) - 1), false, &near, err) &&
+        (CLUSTER_SECONDS(near) <= CLUSTER_SECONDS(from) + 1 ||
+         error_set(err, ERROR_LOG_LOST, "the oplog skips the task's position, as after a restore from a backup")) &&
+        witness_examine(&stream->witness, mongo, position, first, err);
+    if (!ok && err->kind == ERROR_LOG_LOST)
+        outset_note_gap(&stream->outset, err->message);
+    return ok || err->kind == ERROR_LOG_LOST;
 }
 
 bool mongo_stream_open(const struct source_config *config, const char *from, const struct latch *cancel,
@@ -53,8 +63,7 @@ bool mongo_stream_open(const struct source_config *config, const char *from, con
     struct source_stream *opened = memory_zeroed(1, sizeof *opened);
     opened->done = cluster_time_parse(from);
     if (!mongo_connect(&opened->mongo, config->options, "source", cancel, err) ||
-        !outset_read(&opened->outset, &opened->mongo, config, err) ||
-        !check_continuity(&opened->mongo, opened->done, err) ||
+        !outset_read(&opened->outset, &opened->mongo, config, err) || !check_continuity(opened, from, err) ||
         !change_log_open(&opened->log, &opened->mongo, opened->done, opened->outset.unwanted, err)) {
         mongo_stream_close(opened);
         return false;
@@ -93,6 +102,10 @@ void mongo_stream_follow(struct source_stream *stream, const struct schema *tabl
     uint64_t after = cluster_time_parse(how->after);
     watched_set_add(&stream->tables, table, how, MAX(after, stream->taking));
     outset_follow(&stream->outset, table, how->tag);
+    /* Only a copy, and a table that begins empty, start from a position that no stream gave. */
+    bool may_be_empty = text_equal(options_text(stream->outset.config->options, "source.read"), "incremental");
+    if (!witness_is_in(how->after) && after >= stream->log.from + may_be_empty)
+        witness_want(&stream->witness, stream->log.from);
     stream->asked_ms = clock_steady_ms();
 }
 
@@ -122,25 +135,30 @@ void mongo_stream_cut(struct source_stream *stream, const char *at_least)
     stream->asked_ms = clock_steady_ms();
 }
 
-/* Between transactions: answers what has fallen due, and says whether there was anything. */
-static bool answer_requests(struct source_stream *stream)
+/* Between transactions: answers what has fallen due, if anything has. */
+static bool answer_requests(struct source_stream *stream, bool *has_answered, struct error *err)
 {
     const struct expectation *oldest =
         stream->expectations.count ? &stream->expectations.items[stream->next_expectation] : NULL;
-    if (oldest && oldest->by <= stream->done) {
+    *has_answered = oldest && oldest->by <= stream->done;
+    if (*has_answered) {
         watched_set_expect(&stream->tables, oldest->tag, oldest->known, oldest->now);
         drop_expectation(stream);
         return true;
     }
     bool reached = stream->cut_at && stream->cut_at <= stream->done;
-    if (!reached && !stream->cuts_next)
+    *has_answered = reached || stream->cuts_next;
+    if (!*has_answered)
+        return true;
+    char *position;
+    if (!witness_position(&stream->witness, &stream->mongo, stream->done, &position, err))
         return false;
     stream->cuts_next = false;
     stream->cut_at = reached ? 0 : stream->cut_at;
     watched_set_flush(&stream->tables);
     int64_t done_us = MAX(stream->last_wall_us, (int64_t)CLUSTER_SECONDS(stream->done) * 1000000);
-    ARRAY_PUSH(stream->tables.events, (struct event){EVENT_BOUNDARY, .text = cluster_time_text(stream->done),
-                                                     .behind_us = stream->log.is_near_end ? 0 : done_us});
+    ARRAY_PUSH(stream->tables.events,
+               (struct event){EVENT_BOUNDARY, .text = position, .behind_us = stream->log.is_near_end ? 0 : done_us});
     return true;
 }
 
@@ -151,13 +169,16 @@ static bool step(struct source_stream *stream, bool *is_spent, struct error *err
     const struct change *change =
         stream->next_change < log->changes.count ? &log->changes.items[stream->next_change] : NULL;
     stream->done = MAX(stream->done, change ? change->time - 1 : log->whole_to);
-    bool may_answer = false;
+    bool may_answer = false, has_answered = false;
     if (stream->done >= stream->taking &&
         !outset_prove(&stream->outset, &stream->tables, stream->done, &may_answer, err))
         return false;
-    if (may_answer && answer_requests(stream))
+    if (may_answer && !answer_requests(stream, &has_answered, err))
+        return false;
+    if (has_answered)
         return true;
     if (change) {
+        witness_take(&stream->witness, change);
         stream->taking = change->time;
         stream->last_wall_us = change->wall_us;
         return watched_set_take(&stream->tables, log, stream->next_change++, err);

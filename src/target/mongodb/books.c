@@ -318,5 +318,8 @@ bool mongodb_claim(struct target *target, struct entry_list entries, struct erro
     ok = ok && end_session(target, buffer_bytes(&session), err) && transaction_recover(target, err) &&
          settle_all_collections(target, err);
     buffer_free(&session);
-    return ok;
+    if (ok || (target->side.code != MONGO_UNAUTHORIZED && target->transaction.mongo.code != MONGO_UNAUTHORIZED))
+        return ok;
+    struct error cause = *err;
+    return error_set(err, cause.kind, "%s. " GRANTS_FIX, cause.message, target->own_space);
 }

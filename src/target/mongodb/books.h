@@ -3,6 +3,11 @@
 
 #include "target/mongodb/undo.h"
 
+/* A format, for the database that has the bookkeeping. */
+#define GRANTS_FIX                                                                                                   \
+    "Give the user the role readWrite on %s and on each database that tables go to; in a sharded cluster also read " \
+    "on config"
+
 bool mongodb_tasks(struct target *target, text_list *names, struct error *err);
 bool mongodb_load(struct target *target, struct arena *arena, struct entry_list *record, struct error *err);
 bool mongodb_claim(struct target *target, struct entry_list entries, struct error *err);

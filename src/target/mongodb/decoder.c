@@ -262,6 +262,7 @@ static const char *put_derived(struct decoder *self, enum role role, struct byte
     case ROLE_SHARD_KEY:
         return shard_key_write(out, self->source_shard_key.items, self->source_shard_key.count, document, false);
     case ROLE_FOREIGN:
+        elements_add(out, self->id.name, self->id);
         buffer_append(out, self->others.data + 4, self->others.size - 5);
         return NULL;
     default:

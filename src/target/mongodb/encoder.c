@@ -279,21 +279,33 @@ static void put_members(struct encoder *self, uint32_t row, struct buffer *out)
         }
     }
     encode_micros(out, &self->micros);
-    struct bytes foreign = self->foreign.column ? column_bytes(self->foreign.column, row) : bytes_of("", 0);
-    buffer_append(out, foreign.data, foreign.size);
+}
+
+/* The document's own `_id` is at `id_at`. */
+static void put_foreign(struct encoder *self, uint32_t row, struct buffer *out, size_t id_at)
+{
+    struct cursor foreign = cursor_over(column_bytes(self->foreign.column, row));
+    struct cursor written = cursor_over(bytes_of(out->data + id_at, out->size - id_at));
+    struct element was, is;
+    if (!cursor_left(&foreign) || !elements_next(&foreign, &was) || !elements_next(&written, &is))
+        return;
+    self->has_moved = was.type != is.type || !bytes_equal(was.value, is.value);
+    buffer_append(out, foreign.at, cursor_left(&foreign));
 }
 
 bool mongo_encoder_document(struct encoder *self, uint32_t row, struct buffer *out, struct error *err)
 {
     size_t start = bson_open(out);
     bool ok = true;
-    self->has_dollars = false;
+    self->has_dollars = self->has_moved = false;
     self->blamed = 0;
     if (self->document.name.data)
         ok = put_whole(self, row, out, err);
     else if (!mongo_encoder_id(self, row, bytes_of_text("_id"), out))
         put_any_id(self, row, out);
     put_members(self, row, out);
+    if (self->foreign.column)
+        put_foreign(self, row, out, start + 4);
     bson_close(out, start);
     if (ok && out->size - start > LONGEST_DOCUMENT)
         ok = error_set(err, ERROR_FAILED, "its document would take %zu bytes, and MongoDB's limit is 16 MiB",

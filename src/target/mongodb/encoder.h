@@ -19,10 +19,12 @@ struct encoder {
     struct json_parser *parser;
     struct buffer micros;
     bool has_dollars; /* the last document has a name that starts so, which no replacement may */
+    bool has_moved;   /* it has the foreign field of a document with another `_id` */
     uint32_t blamed;  /* the column of the last failure */
 };
 
-/* Borrows both. Unfed fields, and the foreign one, are written only `with_unfed`. */
+/* Borrows both. Unfed fields, and the foreign one, are written only `with_unfed`. That has the `_id` of a stored
+ * document, and then its members that the form lacks. */
 void mongo_encoder_init(struct encoder *self, const struct schema *form, const struct batch *batch, bool with_unfed);
 void mongo_encoder_free(struct encoder *self);
 

@@ -26,6 +26,7 @@ bool mongo_layout_parse(const char *text, struct layout *layout, struct error *e
          error_set(err, ERROR_FAILED, "the layout of a collection has no UUID")) &&
         parse_bytes(json, "reached", &layout->reached, err) && parse_bytes(json, "outdated", &layout->outdated, err);
     layout->before = text_copy(json_string_value(json_object_get(json, "before")));
+    layout->watched = text_copy(json_string_value(json_object_get(json, "watched")));
     layout->adopted = json_is_true(json_object_get(json, "adopted"));
     layout->drops = json_is_true(json_object_get(json, "drops"));
     layout->order_id = (uint32_t)json_int_at(json, "order");
@@ -36,12 +37,12 @@ bool mongo_layout_parse(const char *text, struct layout *layout, struct error *e
 
 const char *mongo_layout_print(const struct layout *layout, struct arena *arena)
 {
-    char *text = json_take_text(json_pack("{so so so* sb sb sO* sI so* so* ss*}", "form",
-                                          form_to_json(layout->home.form), "uuid", uuid_to_json(layout->home.uuid),
-                                          "wanted", layout->wanted ? form_to_json(layout->wanted) : NULL, "adopted",
-                                          layout->adopted, "drops", layout->drops, "litter", layout->litter, "order",
-                                          (json_int_t)layout->order_id, "reached", print_unless_empty(&layout->reached),
-                                          "outdated", print_unless_empty(&layout->outdated), "before", layout->before));
+    char *text = json_take_text(
+        json_pack("{so so so* sb sb sO* sI so* so* ss* ss*}", "form", form_to_json(layout->home.form), "uuid",
+                  uuid_to_json(layout->home.uuid), "wanted", layout->wanted ? form_to_json(layout->wanted) : NULL,
+                  "adopted", layout->adopted, "drops", layout->drops, "litter", layout->litter, "order",
+                  (json_int_t)layout->order_id, "reached", print_unless_empty(&layout->reached), "outdated",
+                  print_unless_empty(&layout->outdated), "before", layout->before, "watched", layout->watched));
     const char *kept = arena_text(arena, text);
     free(text);
     return kept;
@@ -61,6 +62,7 @@ void mongo_layout_free(struct layout *layout)
     buffer_free(&layout->reached);
     buffer_free(&layout->outdated);
     free(layout->before);
+    free(layout->watched);
     *layout = (struct layout){0};
 }
 

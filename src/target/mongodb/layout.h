@@ -15,7 +15,8 @@ struct layout {
     struct buffer reached;  /* {$literal: the last `_id` that is done}, or empty */
     struct buffer outdated; /* indexes, as a home has them */
 
-    char *before; /* while the home is a copy that is to replace one that others may write to: the layout of that */
+    char *before;  /* while the home is a copy that is to replace one that others may write to: the layout of that */
+    char *watched; /* with it: the resume token from which on the copy may lack their writes */
 };
 
 bool mongo_layout_parse(const char *text, struct layout *layout, struct error *err);

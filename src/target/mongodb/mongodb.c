@@ -30,11 +30,7 @@ static bool check(struct target *target, struct report *report, struct error *er
     if (can)
         report_add(report, FINDING_OK, "target", "MongoDB can be reached, and collections can be created", NULL);
     else if (err->kind == ERROR_FAILED)
-        report_add(report, FINDING_FAILED, "target", err->message,
-                   arena_format(&arena,
-                                "Give the user the role readWrite on %s and on each database that tables go to; "
-                                "in a sharded cluster also read on config",
-                                target->own_space));
+        report_add(report, FINDING_FAILED, "target", err->message, arena_format(&arena, GRANTS_FIX, target->own_space));
     home_free(&found);
     arena_free(&arena);
     return can || err->kind == ERROR_FAILED;

@@ -16,12 +16,13 @@ void request_free(struct request *request)
     free(request->name);
     buffer_free(&request->operations);
     buffer_free(&request->ids);
+    buffer_free(&request->moved);
     *request = (struct request){0};
 }
 
 void request_clear(struct request *request)
 {
-    request->operations.size = request->ids.size = request->count = 0;
+    request->operations.size = request->ids.size = request->moved.size = request->count = 0;
 }
 
 size_t request_most_operations(const struct target_config *config)

@@ -26,7 +26,9 @@ struct request {
     /* Only if it may have to be undone. */
     bool is_undoable;
     uint8_t uuid[UUID_BYTES];
-    struct buffer ids; /* of the documents that it touches, as elements */
+    struct buffer ids;   /* of the documents that it touches, as elements */
+    bool keeps_others;   /* made again, it would keep what other programs have added to those documents */
+    struct buffer moved; /* but for these, which have the others' fields of a document with another id */
 };
 
 struct request request_create(enum request_kind kind, struct place place);

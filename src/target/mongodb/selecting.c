@@ -149,6 +149,13 @@ static bool select_by_values(struct inplace_table *table, struct selection selec
     return ok;
 }
 
+static bool take_id(void *ids, struct bytes document, struct error *err)
+{
+    (void)err;
+    ids_add(ids, element_at(document, "_id"));
+    return true;
+}
+
 /* ---- As rows ---- */
 
 /* A whole document's id is the first of its key, whatever the rest is. */
@@ -170,9 +177,12 @@ bool select_rows(struct inplace_table *table, struct selection selection, struct
     bool by_ids = selection.probes && probes_ids(home->form, selection);
     if (by_ids)
         select_ids(home->form, selection.probes, selection.rows, &ids);
-    bool ok = (by_ids             ? select_by_ids(table, buffer_bytes(&ids), selection.locks, sink, err)
-               : selection.probes ? select_by_values(table, selection, sink, err)
-                                  : select_shard(table, selection.shard, sink, err)) &&
+    /* A search may take longer than a transaction can last, so what it finds is read again by id. */
+    bool searches_first = selection.probes && !by_ids && selection.locks;
+    bool ok = (!searches_first || select_by_values(table, selection, (struct document_sink){take_id, &ids}, err)) &&
+              (by_ids || searches_first ? select_by_ids(table, buffer_bytes(&ids), selection.locks, sink, err)
+               : selection.probes       ? select_by_values(table, selection, sink, err)
+                                        : select_shard(table, selection.shard, sink, err)) &&
               mongo_decoder_end(decoder, err);
     buffer_free(&ids);
     mongo_decoder_destroy(decoder);

@@ -3,6 +3,7 @@
 #include "base/fault.h"
 #include "target/mongodb/connections.h"
 #include "target/mongodb/reform.h"
+#include "target/mongodb/rescue.h"
 #include "target/mongodb/rewrite.h"
 #include "target/mongodb/stage.h"
 #include "target/mongodb/transaction.h"
@@ -99,27 +100,37 @@ static bool revert(struct target *target, struct listed listed, struct layout *l
     return ok;
 }
 
-static bool store_and_look(struct target *target, struct listed listed, const struct layout *layout,
-                           struct watch *watch, bool *was_written, struct error *err)
+/* Sets `*original` to the layout of the collection that the home is a copy of, and `*now` to a token. Free both. */
+static bool store_for_look(struct target *target, struct listed listed, const struct layout *layout,
+                           struct layout *original, char **now, struct error *err)
 {
-    *was_written = false;
-    return (!watch->name || watch_aim(target, watch, err)) && mongo_layout_store(target, listed, layout, err) &&
-           (!watch->name || watch_look(target, watch, was_written, err));
+    return mongo_layout_parse(layout->before, original, err) &&
+           watch_present(target, home_place(&original->home), now, err) &&
+           mongo_layout_store(target, listed, layout, err);
 }
 
 /* Nothing can keep others from writing to the original, so it stays if they do. */
-static bool rebuild_watched(struct target *target, struct listed listed, struct layout *layout, struct watch *watch,
-                            struct error *err)
+static bool rebuild_watched(struct target *target, struct listed listed, struct layout *layout, struct error *err)
 {
     struct arena arena = {0};
     layout->before = text_copy(mongo_layout_print(layout, &arena));
     arena_free(&arena);
-    if (!watch_begin(target, watch, home_place(&layout->home), err) || !rebuild(target, listed, layout, err))
+    if (!watch_present(target, home_place(&layout->home), &layout->watched, err) ||
+        !rebuild(target, listed, layout, err))
         return false;
     fault_point("target.rebuilt");
+    struct layout original = {0};
+    char *now = NULL;
     bool was_written;
-    if (!store_and_look(target, listed, layout, watch, &was_written, err))
+    bool ok = store_for_look(target, listed, layout, &original, &now, err) &&
+              watch_look(target, home_place(&original.home), layout->watched, now, &was_written, err);
+    mongo_layout_free(&original);
+    if (!ok) {
+        free(now);
         return false;
+    }
+    free(layout->watched);
+    layout->watched = now;
     return !was_written ||
            (revert(target, listed, layout, err) &&
             error_set(
@@ -128,8 +139,7 @@ static bool rebuild_watched(struct target *target, struct listed listed, struct 
                 "it while that was built. Pause that program until the task has run"));
 }
 
-static bool give_fields(struct target *target, struct listed listed, struct layout *layout, struct watch *watch,
-                        struct error *err)
+static bool give_fields(struct target *target, struct listed listed, struct layout *layout, struct error *err)
 {
     const struct schema *form = layout->home.form;
     if (form_suits(form, layout->wanted) && text_equal(form->space, layout->wanted->space))
@@ -137,7 +147,7 @@ static bool give_fields(struct target *target, struct listed listed, struct layo
     if (text_starts_with(form->name, WORK_TABLE_PREFIX))
         return rebuild(target, listed, layout, err) && mongo_layout_store(target, listed, layout, err);
     return reform_is_possible(layout) ? reform_collection(target, listed, layout, err)
-                                      : rebuild_watched(target, listed, layout, watch, err);
+                                      : rebuild_watched(target, listed, layout, err);
 }
 
 /* ---- Moving ---- */
@@ -169,8 +179,7 @@ static bool find_home(struct target *target, struct home *home, bool *is_there, 
     return ok;
 }
 
-static bool bring_about(struct target *target, struct listed listed, struct layout *layout, struct watch *watch,
-                        struct error *err)
+static bool bring_about(struct target *target, struct listed listed, struct layout *layout, struct error *err)
 {
     struct home *home = &layout->home;
     bool is_there;
@@ -180,24 +189,37 @@ static bool bring_about(struct target *target, struct listed listed, struct layo
         return false;
     if (!is_there || layout->drops)
         return !is_there || collection_drop(&target->side, home_place(home), home->uuid, err);
-    if (!give_fields(target, listed, layout, watch, err))
+    if (!give_fields(target, listed, layout, err))
         return false;
     fault_point("target.half_settled");
     return text_equal(home->form->name, layout->wanted->name) || take_name(target, layout, err);
+}
+
+/* The layout names the original until this is done, so that a crash only puts it off. */
+static bool rescue_late_writes(struct target *target, struct listed listed, const struct layout *layout,
+                               struct error *err)
+{
+    struct layout original = {0};
+    char *now = NULL;
+    bool ok = store_for_look(target, listed, layout, &original, &now, err) &&
+              watch_rescue(target, home_place(&original.home), layout->watched, now, err);
+    mongo_layout_free(&original);
+    free(now);
+    return ok;
 }
 
 bool settle_collection(struct target *target, struct listed listed, struct layout *layout, struct error *err)
 {
     struct place place;
     uint8_t uuid[UUID_BYTES];
-    struct watch watch = {0};
-    bool was_written = false;
     const char *name = layout->home.form->name;
     bool ok = (!text_starts_with(name, WORK_TABLE_PREFIX) || shadow_forget(target, &target->side, name, err)) &&
-              bring_about(target, listed, layout, &watch, err);
+              bring_about(target, listed, layout, err);
     for (size_t i = 0; ok && read_litter(layout, i, &place, uuid); i++)
         ok = collection_drop(&target->side, place, uuid, err);
     fault_point("target.settled");
+    bool was_watched = layout->watched;
+    ok = ok && (!was_watched || rescue_late_writes(target, listed, layout, err));
     if (ok) {
         home_set_form(&layout->home, layout->wanted);
         json_decref(layout->litter);
@@ -205,20 +227,15 @@ bool settle_collection(struct target *target, struct listed listed, struct layou
         layout->litter = NULL;
         layout->reached.size = layout->outdated.size = 0;
         text_replace(&layout->before, NULL);
+        text_replace(&layout->watched, NULL);
     }
-    ok = ok && store_and_look(target, listed, layout, &watch, &was_written, err);
-    watch_free(&watch);
-    if (ok && was_written)
-        return error_set(err, ERROR_FAILED,
-                         "another program wrote to %s.%s in the instant before a new collection replaced it, and that "
-                         "write is lost. Have the program repeat it, and start the task again",
-                         listed.space, listed.name);
+    ok = ok && mongo_layout_store(target, listed, layout, err);
     if (!ok && err->kind == ERROR_FAILED)
         return error_wrap(err,
                           "the rows of %s.%s are committed, but its name or fields cannot be changed to match. "
                           "Remove the cause in the target, and start the task again",
                           listed.space, listed.name);
-    return ok;
+    return ok && (!was_watched || rescue_demand_none(target, err));
 }
 
 bool settle_all_collections(struct target *target, struct error *err)

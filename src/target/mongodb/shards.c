@@ -65,6 +65,7 @@ static bool fill_page(struct inplace_table *table, struct rewriter *rewriter, st
 {
     struct target *target = table_of(table)->target;
     struct request request = home_request(home_of(table), REQUEST_INSERT);
+    request.keeps_others = true;
     struct buffer stored = {0}, filled = {0};
     bool ok = select_by_ids(table, ids, true, (struct document_sink){documents_collect, &stored}, err) &&
               writing_remove_ids(table, ids, err);

@@ -78,4 +78,5 @@ static inline struct place book_place(const struct target *target, const char *n
 #define TASKS_BOOK TARGET_WORK_PREFIX "tasks"
 #define ENTRIES_BOOK TARGET_WORK_PREFIX "entries"
 #define PARCELS_BOOK TARGET_WORK_PREFIX "parcels"
+#define RESCUED_BOOK TARGET_WORK_PREFIX "rescued"
 #define TABLES_BOOK TARGET_WORK_PREFIX "tables"

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/fault.h"
 #include "target/mongodb/books.h"
+#include "target/mongodb/rescue.h"
 #include "target/mongodb/undo.h"
 
 /* Well within the smallest cache, and the server's limit of 60 s. */
@@ -113,16 +114,23 @@ static bool resume(struct target *target, struct error *err)
     return ok || end(self, false, err);
 }
 
-static void forget_requests(struct transaction *self)
+/* But for so many of the last premises. */
+static void forget_requests(struct transaction *self, size_t kept)
 {
+    size_t spent = self->premises.count - kept;
     for (size_t i = 0; i < self->requests.count; i++)
         request_free(&self->requests.items[i]);
-    for (size_t i = 0; i < self->premises.count; i++) {
+    for (size_t i = 0; i < spent; i++) {
         free(self->premises.items[i].space);
         free(self->premises.items[i].name);
         buffer_free(&self->premises.items[i].filter);
     }
-    self->premises.count = self->requests.count = self->bytes = self->operations = self->replays = 0;
+    for (size_t i = 0; i < kept; i++) {
+        self->premises.items[i] = self->premises.items[spent + i];
+        self->premises.items[i].after = 0;
+    }
+    self->premises.count = kept;
+    self->requests.count = self->bytes = self->operations = self->replays = 0;
     self->work_ms = 0;
 }
 
@@ -143,19 +151,41 @@ static bool read_committed(struct target *target, struct place place, struct byt
     return query_run(&target->side, place.space, query_outside(target, place.name, filter), sink, err);
 }
 
+/*
+ * Documents that are written back are first all deleted. A piece that ends before that is done leaves the rest to the
+ * next, which must find them as this one does. Those are the `*kept` last premises.
+ */
+static bool renew_premises(struct transaction *self, size_t *kept, struct error *err)
+{
+    size_t deletes = self->requests.count;
+    while (deletes && self->requests.items[deletes - 1].kind == REQUEST_DELETE)
+        deletes--;
+    for (*kept = 0; *kept < self->premises.count; ++*kept) {
+        struct premise *premise = &self->premises.items[self->premises.count - 1 - *kept];
+        struct digesting now = {0};
+        if (premise->after < deletes)
+            break;
+        if (!read_premise(self, premise, &now, err))
+            return false;
+        premise->digest = now.digest;
+    }
+    return true;
+}
+
 static bool commit_piece(struct target *target, struct error *err)
 {
     struct transaction *self = &target->transaction;
     if (!self->requests.count)
         return true;
     self->undo_id = self->undo_id ? self->undo_id : undo_new_id(target);
+    size_t kept = 0;
     bool ok = undo_store(target, (struct undo){self->undo_id, self->pieces + 1}, read_committed, err) &&
-              resume(target, err) &&
+              resume(target, err) && renew_premises(self, &kept, err) &&
               books_prove(target, &self->mongo, 0, &(struct undo){self->undo_id, self->pieces + 1}, err);
     if (!end(self, ok, err))
         return false;
     self->pieces++;
-    forget_requests(self);
+    forget_requests(self, kept);
     fault_point("target.piece_committed");
     return true;
 }
@@ -193,7 +223,7 @@ bool transaction_recover(struct target *target, struct error *err)
         fault_point("target.piece_undone");
     }
     self->bytes = 0;
-    if (!ok || !undo_discard(target, self->undo_id, err))
+    if (!ok || !undo_discard(target, self->undo_id, err) || !rescue_demand_none(target, err))
         return false;
     self->undo_id = self->pieces = 0;
     self->must_undo = false;
@@ -210,7 +240,7 @@ void transaction_roll_back(struct target *target)
     struct transaction *self = &target->transaction;
     struct error later;
     suspend(self);
-    forget_requests(self);
+    forget_requests(self, 0);
     if (self->undo_id && !self->must_undo)
         transaction_recover(target, &later);
 }
@@ -264,7 +294,7 @@ bool transaction_write(struct target *target, struct request *request, struct re
             request->kind == REQUEST_DELETE ? MAX(request->count, request->operations.size / 16) : request->count;
         request->space = text_copy(request->space);
         request->name = text_copy(request->name);
-        request->operations = request->ids = (struct buffer){0};
+        request->operations = request->ids = request->moved = (struct buffer){0};
     }
     request_clear(request);
     return ok;
@@ -316,7 +346,7 @@ bool transaction_commit(struct target *target, struct booking booking, struct er
     if (!end(self, ok, err))
         return false;
     target->version++;
-    forget_requests(self);
+    forget_requests(self, 0);
     int64_t spent = self->undo_id;
     self->undo_id = self->pieces = 0;
     return !spent || undo_discard(target, spent, err);

@@ -27,7 +27,7 @@ bool transaction_find_to_write(struct target *target, const struct home *home, s
 bool transaction_renew(struct target *target, struct error *err);
 /* Pieces that cannot be undone now are undone before the next use. */
 void transaction_roll_back(struct target *target);
-/* Undoes the pieces that the task's document names. */
+/* Undoes the pieces that the task's document names. It also fails while rescue.h has anything for the user. */
 bool transaction_recover(struct target *target, struct error *err);
 void transaction_close(struct target *target);
 

@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "target/mongodb/connections.h"
 #include "target/mongodb/parcels.h"
+#include "target/mongodb/sparing.h"
 
 #define FOLDER "undo/"
 
@@ -14,11 +15,32 @@ struct storing {
     unsigned parcels;
     struct request request;
     struct map seen; /* the documents, since several requests can touch one */
+    struct buffer marks;
 };
 
 static char *start_of(struct undo undo)
 {
     return text_format(FOLDER "%016llx-%08d-", (unsigned long long)undo.id, undo.pieces);
+}
+
+/* Destroys the head. */
+static bool store_parcel(struct storing *self, unsigned number, bson_t *head, const struct buffer *body,
+                         struct error *err)
+{
+    struct buffer content = {0};
+    buffer_append(&content, bson_get_data(head), head->len);
+    buffer_append(&content, body->data, body->size);
+    char *start = start_of(self->undo);
+    char *name = text_format("%s%08u", start, number);
+    struct mongo *mongo;
+    bool ok = connection_borrow(self->target, &mongo, err) &&
+              parcels_put(self->target, mongo, name, buffer_bytes(&content), err);
+    connection_give_back(self->target, mongo);
+    free(name);
+    free(start);
+    buffer_free(&content);
+    bson_destroy(head);
+    return ok;
 }
 
 static bool store_request(struct storing *self, struct error *err)
@@ -29,20 +51,8 @@ static bool store_request(struct storing *self, struct error *err)
     bson_t *head = BCON_NEW("kind", BCON_INT32((int32_t)request->kind), "space", BCON_UTF8(request->space), "name",
                             BCON_UTF8(request->name), "uuid", BCON_BIN(BSON_SUBTYPE_UUID, request->uuid, UUID_BYTES),
                             "count", BCON_INT32((int32_t)request->count));
-    struct buffer content = {0};
-    buffer_append(&content, bson_get_data(head), head->len);
-    buffer_append(&content, request->operations.data, request->operations.size);
-    char *start = start_of(self->undo);
-    char *name = text_format("%s%08u", start, self->parcels++);
-    struct mongo *mongo;
-    bool ok = connection_borrow(self->target, &mongo, err) &&
-              parcels_put(self->target, mongo, name, buffer_bytes(&content), err);
-    connection_give_back(self->target, mongo);
+    bool ok = store_parcel(self, ++self->parcels, head, &request->operations, err);
     request_clear(request);
-    free(name);
-    free(start);
-    buffer_free(&content);
-    bson_destroy(head);
     return ok;
 }
 
@@ -56,6 +66,7 @@ static bool take_document(void *storing, struct bytes document, struct error *er
     bool ok = (request_has_room(&self->request, document.size) && !request_is_full(&self->request)) ||
               store_request(self, err);
     request_insert(&self->request, document);
+    marks_add_document(&self->marks, self->request.uuid, document);
     return ok;
 }
 
@@ -92,26 +103,34 @@ bool undo_store(struct target *target, struct undo undo, committed_reader *read,
     for (int pass = 0; pass < 2; pass++)
         for (size_t i = 0; ok && i < transaction->requests.count; i++)
             ok = store_for(&self, &transaction->requests.items[i], pass ? REQUEST_INSERT : REQUEST_DELETE, read, err);
-    ok = ok && store_request(&self, err);
+    marks_of_transaction(target, &self.marks);
+    ok =
+        ok && store_request(&self, err) && store_parcel(&self, 0, BCON_NEW("marks", BCON_BOOL(true)), &self.marks, err);
+    buffer_free(&self.marks);
     request_free(&self.request);
     map_free(&self.seen);
     return ok;
 }
 
-static bool give_request(struct target *target, struct bytes content, undo_sink *take, struct error *err)
+static bool give_request(struct target *target, struct bytes content, struct sparing *sparing, undo_sink *take,
+                         struct error *err)
 {
     struct cursor in = cursor_over(content);
     struct bytes head = bson_next_document(&in);
+    if (element_at(head, "marks").type) {
+        sparing_learn(sparing, bytes_of(in.at, cursor_left(&in)));
+        return true;
+    }
     struct place place = {element_text(element_at(head, "space")), element_text(element_at(head, "name"))};
     bool inserts = element_integer(element_at(head, "kind")) == REQUEST_INSERT;
     struct request request = request_create(inserts ? REQUEST_INSERT : REQUEST_DELETE, place);
     request.count = (uint32_t)element_integer(element_at(head, "count"));
     buffer_append(&request.operations, in.at, cursor_left(&in));
     struct home found = {0};
-    bool ok =
-        home_inspect(&target->side, place, &found, err) &&
-        (!found.exists || !bytes_equal(element_binary(element_at(head, "uuid")), bytes_of(found.uuid, UUID_BYTES)) ||
-         take(target, &request, err));
+    bool ok = home_inspect(&target->side, place, &found, err);
+    memcpy(request.uuid, found.uuid, UUID_BYTES);
+    if (ok && found.exists && bytes_equal(element_binary(element_at(head, "uuid")), bytes_of(found.uuid, UUID_BYTES)))
+        ok = sparing_sift(sparing, target, &request, err) && take(target, &request, err);
     home_free(&found);
     request_free(&request);
     return ok;
@@ -122,10 +141,12 @@ bool undo_read(struct target *target, struct undo undo, undo_sink *take, struct 
     char *start = start_of(undo);
     text_list names = {0};
     struct buffer content = {0};
+    struct sparing sparing = {0};
     bool ok = parcels_list(target, &target->side, start, &names, err);
     for (size_t i = 0; ok && i < names.count; i++)
         ok = mongodb_parcel_get(target, names.items[i], &content, err) &&
-             give_request(target, buffer_bytes(&content), take, err);
+             give_request(target, buffer_bytes(&content), &sparing, take, err);
+    sparing_free(&sparing);
     buffer_free(&content);
     text_list_clear(&names);
     free(start);

@@ -1,6 +1,6 @@
 /*
- * What takes back the pieces of a transaction. For each piece there are parcels, each of which is a request: first
- * deletes of all that the piece touches, and then inserts of the documents as they were.
+ * What takes back the pieces of a transaction. For each piece there are parcels: first its marks (sparing.h), then
+ * requests that delete all that the piece touches, and then inserts of the documents as they were.
  */
 #pragma once
 
@@ -22,7 +22,7 @@ bool undo_store(struct target *target, struct undo undo, committed_reader *read,
 
 typedef bool undo_sink(struct target *target, const struct request *request, struct error *err);
 
-/* Gives the requests of the last piece, but for collections that are gone. */
+/* Gives the requests of the last piece, but for collections that are gone. The server's transaction is open. */
 bool undo_read(struct target *target, struct undo undo, undo_sink *take, struct error *err);
 /* Of this id, or with 0 all that earlier owners have left. */
 bool undo_discard(struct target *target, int64_t id, struct error *err);

@@ -1,5 +1,6 @@
 #include "target/mongodb/writing.h"
 
+#include "target/inplace/completion.h"
 #include "target/mongodb/encoder.h"
 #include "target/mongodb/selecting.h"
 #include "target/mongodb/table.h"
@@ -106,6 +107,8 @@ static bool fill_request(struct adding *self, size_t *place, size_t most, struct
             *row = DONE;
         } else if (request_has_room(request, self->document.size)) {
             (self->how == INSERT_REPLACING ? request_upsert : request_insert)(request, buffer_bytes(&self->document));
+            if (self->encoder.has_moved)
+                ids_add(&request->moved, element_at(buffer_bytes(&self->document), "_id"));
             ARRAY_PUSH(self->places, (uint32_t)*place);
         } else {
             break;
@@ -137,6 +140,13 @@ static bool add_all(struct adding *self, struct error *err)
     return true;
 }
 
+/* Whether a new row's document, if it were there already, would only give its foreign fields to the row. */
+static bool may_be_early(const struct inplace_table *table)
+{
+    return completion_carries(table, table->schema) && !home_of(table)->has_unique_index &&
+           text_equal(options_text(table->target->config->options, "target.on_duplicate"), "replace");
+}
+
 static bool add(struct adding self, row_list rows, struct error *err)
 {
     struct inplace_table *table = self.work->table;
@@ -147,6 +157,7 @@ static bool add(struct adding self, row_list rows, struct error *err)
     for (size_t i = 0; i < rows.count; i++)
         ARRAY_PUSH(self.rows, rows.items[i]);
     self.request = home_request(home, self.how == INSERT_REPLACING ? REQUEST_UPDATE : REQUEST_INSERT);
+    self.request.keeps_others = self.how == INSERT_CARRYING || may_be_early(table);
     mongo_encoder_init(&self.encoder, home->form, self.batch, self.how == INSERT_CARRYING);
     bool ok = add_all(&self, err);
     mongo_encoder_free(&self.encoder);

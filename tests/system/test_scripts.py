@@ -9,7 +9,7 @@ from urllib.request import urlopen
 import pytest
 from playwright.sync_api import expect
 
-from bench import chart, layouts, mysql, scale, targets
+from bench import chart, kafka_target, layouts, mysql, scale, targets
 from bench.peers.outputs import IcebergTable
 from bench.reference import Reference
 from bench.scenarios import SCENARIOS
@@ -84,6 +84,12 @@ def test_the_benchmarks_of_layouts_and_scale_run(server):
 def test_the_benchmarks_of_database_targets_run(server):
     output = run_script("bench", *targets.SCENARIOS, "--rows", "5000", "--runs", "1")
     assert output.count("equals the source's") == len(targets.SCENARIOS)
+
+
+@pytest.mark.slow
+def test_the_benchmarks_of_kafka_as_a_target_run():
+    output = run_script("bench", *kafka_target.SCENARIOS, "--rows", "5000", "--runs", "1")
+    assert output.count("equal to the source") == len(kafka_target.SCENARIOS)
 
 
 @pytest.mark.slow

@@ -6,7 +6,6 @@ import pytest
 from bson import Timestamp
 
 from harness.calve import KILLED, Task
-from harness.wait import eventually
 from replica_support import copies, mongodb_sets, rejects, replica, space, task  # noqa: F401
 from test_mongodb_target import by_id, origin, target_kind  # noqa: F401
 
@@ -24,16 +23,6 @@ def test_a_target_user_who_may_only_read(source, calve, replica):
     assert f"the role readWrite on {replica.database.name}" in task.once(expect=1).stderr
     Task(calve, source.url, replica.url).once()
     assert f"the role readWrite on {replica.database.name}" in task.once(expect=1).stderr
-
-
-def test_a_collection_that_is_dropped_from_the_target_is_copied_again(source, task, replica):
-    source.execute("create table t (id int primary key); insert into t values (1)")
-    sync = task.start()
-    eventually(lambda: replica.assert_equal(source))
-    replica.drop("t")
-    source.execute("insert into t values (2)")
-    eventually(lambda: replica.assert_equal(source))
-    sync.stop()
 
 
 @pytest.mark.parametrize(

@@ -213,6 +213,23 @@ def test_what_others_write_to_the_pieces_of_a_checkpoint_outlasts_their_undoing(
 
 
 @pytest.mark.slow
+def test_also_where_a_unique_index_is_in_the_way_of_the_undoing(source, task, replica):
+    """A document that stays has the value that its neighbour is to get back."""
+    source.execute(LARGE + ", repeat('x', 600000); update t set n = id")
+    collection = replica.database.create("t")
+    task.set("target.existing=adopt").once()
+    collection.create_index("n", unique=True, name="sole")
+    source.execute("update t set n = n - 1")
+    task.once(fault="target.piece_committed", expect=KILLED)
+    noted = collection.update_many({}, {"$set": {"note": "mine"}}).modified_count
+    assert "relax that until the task has started" in task.once(expect=1).stderr
+    collection.drop_index("sole")
+    task.once()
+    assert collection.update_many({"note": "mine"}, {"$unset": {"note": 1}}).modified_count == noted > 0
+    replica.assert_equal(source)
+
+
+@pytest.mark.slow
 def test_and_so_does_what_they_write_while_a_new_column_is_filled(source, task, replica):
     source.execute(LARGE + ", repeat('x', 500000)")
     task.once()

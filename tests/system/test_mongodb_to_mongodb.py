@@ -185,3 +185,16 @@ def test_the_shard_key_is_carried_over(calve):
         task.once()
         assert_same_documents(origin, copy, *keys)
         assert MongoReplica(copy, origin.name).work_tables() == []
+
+
+@pytest.mark.slow
+def test_whole_documents_in_an_undone_piece_do_not_pass_for_another_programs(calve, origin, replica):
+    origin["c"].insert_many([{"_id": n} for n in [0, Int64(1), 2.0, "three", {"x": 4}]])
+    task = Task(calve, origin.url, replica.url).set("runtime.memory=64MiB")
+    task.once()
+    with origin["c"].database.client.start_session() as session, session.start_transaction():
+        origin["c"].update_many({}, {"$set": {"inner": {"list": [1, 2.0]}}}, session=session)
+        origin["c"].insert_many([{"_id": n, "pad": "x" * 1000000} for n in range(10, 50)], session=session)
+    task.once(fault="target.piece_committed", expect=KILLED)
+    task.once()
+    assert_same_documents(origin, replica.database, "c")

@@ -60,8 +60,12 @@ def test_a_table_that_appears_during_the_copy_keeps_its_rows(source, task, repli
     replica.create("t", "id int primary key, n int")
     replica.insert("t", 5, n=5)
     sync.thaw()
-    for refused in [sync.wait(expect=1), task.once(expect=1)]:
-        assert "already exists" in refused.stderr and "Remove the cause in the target" in refused.stderr
+    assert "someone else has created a table of this name" in sync.wait(expect=1).stderr
+    if policy == "adopt":
+        task.once()
+        replica.assert_holds("t", "id n", (1, 1), (5, 5))
+        return
+    assert "Calve did not create" in task.once(expect=1).stderr
     replica.assert_holds("t", "id n", (5, 5))
     replica.drop("t")
     task.once()

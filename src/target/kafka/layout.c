@@ -38,19 +38,25 @@ bool layout_same_key(const struct schema *a, const struct schema *b)
     return same;
 }
 
+void layout_name_rows(struct batch *rows, uint32_t first)
+{
+    if (!schema_has_row_names(rows->schema))
+        return;
+    struct column *names = &rows->columns[rows->schema->field_count - 1];
+    struct uuid stem = random_uuid();
+    column_truncate(names, first);
+    for (uint32_t row = first; row < rows->rows; row++) {
+        buffer_printf(&names->heap, "%s-%x", stem.text, row - first);
+        column_end_value(names);
+    }
+}
+
 void layout_take_rows(struct batch *to, const struct batch *rows)
 {
     uint32_t first = to->rows;
     cast_batch(to, rows);
-    if (!schema_has_row_names(to->schema) || schema_has_row_names(rows->schema))
-        return;
-    struct column *names = &to->columns[to->schema->field_count - 1];
-    struct uuid stem = random_uuid();
-    column_truncate(names, first);
-    for (uint32_t row = 0; row < rows->rows; row++) {
-        buffer_printf(&names->heap, "%s-%x", stem.text, row);
-        column_end_value(names);
-    }
+    if (!schema_has_row_names(rows->schema))
+        layout_name_rows(to, first);
 }
 
 struct layout layout_copy(const struct layout *layout)

@@ -37,6 +37,8 @@ uint32_t layout_key(const struct schema *schema, const uint32_t **indexes, uint3
 bool layout_same_key(const struct schema *a, const struct schema *b);
 /* Appends the rows to `to`, and gives them names if it needs those. */
 void layout_take_rows(struct batch *to, const struct batch *rows);
+/* Gives the rows from `first` on new names, if their schema has any. */
+void layout_name_rows(struct batch *rows, uint32_t first);
 
 struct layout layout_copy(const struct layout *layout);
 /* A copy that reads its messages for a table with the schema `now`, which may need names for their rows. */

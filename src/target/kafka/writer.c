@@ -202,6 +202,8 @@ static bool fill_rows(void *self, const struct batch *stored, struct error *err)
             }
         }
     }
+    /* An old row removes any one of its equals, which could be the name that another's new row has just kept. */
+    layout_name_rows(changes, 0);
     bool ok = batch_spool(&filling->spool, changes, &filling->changes, err);
     batch_destroy(values);
     batch_destroy(changes);

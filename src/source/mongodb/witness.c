@@ -8,6 +8,7 @@
 #include "source/mongodb/position.h"
 
 #define SEARCH_MS 1000
+#define SHARDED_SEARCH_MS 10000 /* there, nothing can stand in for a witness */
 #define SEARCH_GROWTH 8
 #define WAIT_MS 20
 #define MISSING "none"
@@ -112,7 +113,7 @@ static bool search_span(struct witness *found, struct mongo *mongo, uint64_t sta
 static bool search(struct witness *self, struct mongo *mongo, uint64_t end, struct error *err)
 {
     struct witness found = {0};
-    int64_t deadline_ms = clock_steady_ms() + SEARCH_MS;
+    int64_t deadline_ms = clock_steady_ms() + (mongo->topology == MONGO_REPLICA_SET ? SEARCH_MS : SHARDED_SEARCH_MS);
     bool is_whole = !self->sees_oplog;
     for (uint64_t span = 1; is_whole && !found.time && span < CLUSTER_SECONDS(end); span *= SEARCH_GROWTH)
         if (!search_span(&found, mongo, CLUSTER_TIME(CLUSTER_SECONDS(end) - span), end, deadline_ms, &is_whole, err))

@@ -23,7 +23,7 @@ bool witness_examine(struct witness *self, struct mongo *mongo, const char *posi
 void witness_take(struct witness *self, const struct change *change);
 /* Notes that a table is copied whose events up to `from`, where the stream opened, may never have been taken. */
 void witness_want(struct witness *self, uint64_t from);
-/* The position for a boundary at `time`, which the caller frees. It may first search the log for about a second. */
+/* The position for a boundary at `time`, which the caller frees. It may first search the log for some seconds. */
 bool witness_position(struct witness *self, struct mongo *mongo, uint64_t time, char **position, struct error *err);
 /* Whether a stream has given this position. */
 bool witness_is_in(const char *position);

@@ -2,6 +2,7 @@
 
 import http.client
 import re
+import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -21,7 +22,7 @@ TABLES_PER_STATEMENT = 100
 REQUESTS = 300  # of each read
 MOST_MS = 50
 MOST_IDLE_MB = 30
-SETTLE_S = 12  # the server gives freed memory back about every 5 s
+IDLE_S = 21  # a last reading of links can still come, and freed memory goes back about every 5 s
 
 
 def _resident_mb(api: Api) -> float:
@@ -93,15 +94,18 @@ def server(bench: Bench) -> Report:
         measure_console(report, api, large, tables, bench.runs)
         root.post("bulk", action="pause", tasks=[task["id"] for task in root.items("tasks", state="running")])
         wait_until(lambda: not api.task_processes(), "the tasks to stop")
-        time.sleep(SETTLE_S)
-        idle_mb = _resident_mb(api)
+        idle_mb = []
+        for _ in range(IDLE_S):
+            time.sleep(1)
+            idle_mb.append(_resident_mb(api))
         api.stop()
 
     p99 = {path: sorted(taken)[len(taken) * 99 // 100 - 1] for path, taken in times.items()}
     for path in sorted(p99, key=p99.__getitem__, reverse=True)[:4]:
         report.target(f"p99 ms, {path.removeprefix('/workspaces/1/')}", p99[path], MOST_MS)
-    report.target("RSS MB, idle afterwards", idle_mb, MOST_IDLE_MB)
-    report.note(f"those are the slowest of {len(times)} reads, each made {REQUESTS} times while rows flowed")
+    report.target("RSS MB, idle afterwards", statistics.median(idle_mb), MOST_IDLE_MB)
+    report.note(f"that is the median of each second's: {', '.join(f'{mb:.0f}' for mb in idle_mb)}")
+    report.note(f"the times are the slowest of {len(times)} reads, each made {REQUESTS} times while rows flowed")
     return report
 
 

@@ -512,9 +512,11 @@ def test_the_picker_and_the_mapping_hold_few_of_5000_tables_in_the_page(root, vi
     assert page.get_by_role("row").count() < 50
 
     field(page, "public.t0000").focus()
-    for key in ["PageDown"] * 5 + ["ArrowUp", "Space"]:
-        page.keyboard.press(key)
-        page.evaluate("new Promise(requestAnimationFrame)")
+    for row in range(8, 41, 8):
+        expect(field(page, f"public.t{row:04}")).to_be_attached()  # rows come a frame or more after a scroll
+        page.keyboard.press("PageDown")
+    page.keyboard.press("ArrowUp")
+    page.keyboard.press("Space")
     expect(field(page, "public.t0039")).to_be_checked()
     page.get_by_role("table").evaluate("table => table.scrollTop = table.scrollHeight")
     field(page, "public.t4999").check()

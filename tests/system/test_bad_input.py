@@ -39,6 +39,7 @@ def test_a_target_that_cannot_be_written_leaves_the_source_untouched(prices, cal
     assert prices.slots() == prices.publications() == []
 
 
+@pytest.mark.slow
 def test_a_full_disk_during_the_copy(prices, task, lake):
     prices.execute(f"insert into other {NOISE.format(1, 20000)}")
     (message,) = errors(task.once(expect=1, wrapper=SMALL_DISK))

@@ -83,6 +83,7 @@ def test_a_commit_that_landed_unheard_is_recognised(mirror, source, task, rest):
     assert mirror.rows("a") == mirror.rows("b") == [(0,), (1,)]
 
 
+@pytest.mark.slow
 @behind("rest", ONE_BY_ONE)
 @pytest.mark.parametrize("first", [False, True], ids=["a later commit", "the first commit"])
 def test_a_commit_that_is_still_on_its_way_cannot_land_after_the_next_claim(mirror, source, task, rest, first):
@@ -136,6 +137,7 @@ def test_a_commit_that_lands_between_a_load_and_the_claim_counts(mirror, source,
     assert mirror.copies() == {"a": 1, "b": 1}
 
 
+@pytest.mark.slow
 def test_a_reader_of_a_commit_that_was_cut_short_sees_each_table_as_it_is_and_writes_nothing(
     mirror, source, task, lake, rest
 ):
@@ -239,7 +241,7 @@ def test_a_rejected_row_is_stored_before_its_table_moves_past_it(mirror, source,
     ("lake", "seed", "kills"),
     [
         ("rest", 1, 3),
-        (ONE_BY_ONE, 2, 3),
+        pytest.param(ONE_BY_ONE, 2, 3, marks=pytest.mark.slow),
         *(pytest.param(kind, 3, 12, marks=pytest.mark.slow) for kind in ("rest", ONE_BY_ONE, "glue")),
     ],
     indirect=["lake"],

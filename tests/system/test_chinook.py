@@ -88,8 +88,8 @@ def assert_filtered_reads_equal(source, lake):
         assert_equal(source, lake, (source.schema, table), where=where)
 
 
-@pytest.mark.every_major(usual=[15, 18])
-@pytest.mark.every_source(usual=["mysql8.4", "mariadb"])
+@pytest.mark.every_major
+@pytest.mark.every_source(usual=["mysql8.4"])
 def test_equal_after_the_copy_and_after_changes(chinook, task, lake):
     task.once()
     assert len(lake.tables()) == 11

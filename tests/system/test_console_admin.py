@@ -43,6 +43,7 @@ def submit(page, fields):
     page.keyboard.press("Enter")
 
 
+@pytest.mark.slow
 def test_an_administrator_adds_a_viewer_who_can_only_look(api, root, visit, hooks):
     root.post("channels", name="ops", type="webhook", url=hooks.url)
     root.post("rules", name="slow", rule={"when": "lag", "above": 90, "notify": ["ops"]})

@@ -66,6 +66,7 @@ def hashed(text):
     return hmac.new(SALT.encode(), text.encode(), "sha256").hexdigest()
 
 
+@pytest.mark.slow
 def test_steps_are_added_named_and_reordered_and_then_saved(root, source, visit):
     source.execute(f"""
         create table customers (id int primary key, name text);

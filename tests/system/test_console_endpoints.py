@@ -42,6 +42,7 @@ def tab_to(page, wanted):
     raise AssertionError(f"the Tab key does not reach {wanted}")
 
 
+@pytest.mark.slow
 def test_from_a_wrong_password_to_rows_in_a_lake(root, source, visit):
     source.execute(f"""
         create table "{ODD}" (id bigint primary key, price numeric(30, 2), note text);

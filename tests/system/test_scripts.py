@@ -61,11 +61,13 @@ def test_the_chart_shows_the_manuals_figures():
     assert chart.CHART.read_text() == chart.draw(chart.read_paths(chart.PAGE.read_text()))
 
 
+@pytest.mark.slow
 def test_every_benchmark_runs():
     output = run_script("bench", *SCENARIOS, "--rows", "5000", "--runs", "1")
     assert output.count("equal to the source") == sum(map(len, SCENARIOS.values()))
 
 
+@pytest.mark.slow
 @pytest.mark.mysql(mysql.SERVER)
 def test_every_mysql_benchmark_runs(server):
     output = run_script("bench", *mysql.SCENARIOS, "--rows", "5000", "--runs", "1")

@@ -187,6 +187,7 @@ def test_a_paused_rule_does_not_fire(root, source, hooks):
     )
 
 
+@pytest.mark.slow
 def test_the_log_of_a_paused_task_is_still_watched(api, root, source, hooks):
     root.post("channels", name="hook", type="webhook", url=f"{hooks.url}/hook")
     source.execute("create table t (id int primary key, n int); insert into t values (1, 1)")

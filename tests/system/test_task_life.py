@@ -343,6 +343,7 @@ def test_restarts_end_after_the_limit(server, shop, task):
     assert str(server.port) in status["failure"]
 
 
+@pytest.mark.slow
 def test_a_transaction_larger_than_memory_is_published_whole(shop, task, lake):
     shop.execute("create table big (id int primary key, pad text)")
     task.set("runtime.memory=64MiB").once()

@@ -164,3 +164,13 @@ def a_random_mix_of_schema_changes_and_kills(source, task, target, reader, *, ru
             assert_churned_right(churn, target, [reader])
     task.once()
     assert_churned_right(churn, target, [reader])
+
+
+def equal_rows_without_a_key_all_get_a_new_columns_default(source, task, replica):
+    source.execute(source.keyless("t", "id int"))
+    source.execute("insert into t select n % 20 from generate_series(1, 60) n")
+    task.once()
+    source.execute("alter table t add n int default 7")
+    task.once()
+    replica.assert_equal(source)
+    assert task.table("public.t")["copies"] == 1

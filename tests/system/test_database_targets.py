@@ -13,6 +13,12 @@ from levelling_support import assert_forgets_dropped_tables
 from replica_support import copies, into, into_each, mongodb_sets, rejects, replica, space, task  # noqa: F401
 
 
+@pytest.mark.slow
+@into("postgres", "mysql", "mongodb")
+def test_equal_rows_without_a_key_all_get_a_new_columns_default(source, task, replica):
+    scenarios.equal_rows_without_a_key_all_get_a_new_columns_default(source, task, replica)
+
+
 @pytest.mark.threaded
 @into("postgres", "mysql", "mongodb", slow=["mariadb", "mongodb5.0", "mongodb6.0"])
 @pytest.mark.every_source(without="gtid", slow=True)

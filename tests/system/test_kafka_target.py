@@ -237,13 +237,7 @@ def test_a_new_copy_of_a_keyless_history_knows_the_defaults_of_its_old_messages(
 
 
 def test_equal_rows_without_a_key_all_get_a_new_columns_default(source, task, replica):
-    source.execute(source.keyless("t", "id int"))
-    source.execute("insert into t select n % 20 from generate_series(1, 60) n")
-    task.once()
-    source.execute("alter table t add n int default 7")
-    task.once()
-    replica.assert_equal(source)
-    assert task.table("public.t")["copies"] == 1
+    scenarios.equal_rows_without_a_key_all_get_a_new_columns_default(source, task, replica)
 
 
 @slow

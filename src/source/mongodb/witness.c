@@ -8,7 +8,7 @@
 #include "source/mongodb/position.h"
 
 #define SEARCH_MS 1000
-#define SHARDED_SEARCH_MS 10000 /* there, nothing can stand in for a witness */
+#define SHARDED_SEARCH_MS 15000 /* an idle shard tells how far it is only every 10 s */
 #define SEARCH_GROWTH 8
 #define WAIT_MS 20
 #define MISSING "none"
@@ -100,7 +100,7 @@ static bool search_span(struct witness *found, struct mongo *mongo, uint64_t sta
     while (ok) {
         for (size_t i = 0; i < log.changes.count && log.changes.items[i].time <= end; i++)
             witness_take(found, &log.changes.items[i]);
-        *is_whole = log.whole_to >= end || log.is_at_end;
+        *is_whole = log.whole_to >= end || log.is_at_end || found->time == end;
         if (*is_whole || clock_steady_ms() >= deadline_ms)
             break;
         ok = change_log_advance(&log, 1, err);

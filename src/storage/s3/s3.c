@@ -33,11 +33,11 @@ static void note_surroundings(struct s3 *s3, const char *folder, const char *reg
     if (s3->client.regions.count)
         report_add(report, FINDING_NOTE, "target", arena_format(arena, "the bucket is in the region %s", region),
                    arena_format(arena, "Set target.storage.region to %s, which saves a request at each start", region));
-    if (llabs(s3->client.clock_offset_s) > NOTABLE_SKEW_S)
-        report_add(
-            report, FINDING_NOTE, "target",
-            arena_format(arena, "this host's clock is %lld s from the store's", llabs(s3->client.clock_offset_s)),
-            "Set the clock");
+    int64_t offset_s = s3->client.clock_offset_s;
+    if (llabs(offset_s) > NOTABLE_SKEW_S)
+        report_add(report, FINDING_NOTE, "target",
+                   arena_format(arena, "this host's clock is %lld s from the store's", llabs(offset_s)),
+                   "Set the clock");
     text_list uploads = {0};
     struct error refused;
     if (!s3_list_uploads(s3, folder, &uploads, &refused))

@@ -13,7 +13,7 @@ from functools import cache, cached_property
 from typing import Any
 
 import pytest
-from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AclBinding, AclPermissionType, AdminClient, ConfigResource, ResourcePatternType
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
@@ -243,9 +243,18 @@ class Topic:
         return offsets
 
     def committed(self, group: str, partition: int = 0) -> int:
-        consumer = Consumer(self.broker.client_settings(group_id=group))
-        (found,) = consumer.committed([TopicPartition(self.name, partition)], TIMEOUT)
-        consumer.close()
+        def ask() -> list[TopicPartition]:
+            consumer = Consumer(self.broker.client_settings(group_id=group))
+            try:
+                return consumer.committed([TopicPartition(self.name, partition)], TIMEOUT)
+            except KafkaException as failure:
+                if failure.args[0].code() not in (KafkaError.NOT_COORDINATOR, KafkaError.COORDINATOR_LOAD_IN_PROGRESS):
+                    raise
+                return []  # a new broker is still making its topic of offsets
+            finally:
+                consumer.close()
+
+        (found,) = wait_until(ask, "the group's coordinator")
         return int(found.offset)
 
 

@@ -245,3 +245,15 @@ def glue_lake(bucket: Bucket, glue: GlueStandIn) -> RemoteLake:
 def glue() -> Iterator[GlueStandIn]:
     with GlueStandIn() as stand_in:
         yield stand_in
+
+
+ONE_BY_ONE = "rest without transactions"
+
+
+@pytest.fixture
+def lake(request: pytest.FixtureRequest, bucket: Bucket) -> RemoteLake:
+    kind, fixture = getattr(request, "param", ONE_BY_ONE), request.getfixturevalue
+    if kind == "glue":
+        return glue_lake(bucket, fixture("glue"))
+    fixture("rest").transactions = kind == "rest"
+    return rest_lake(bucket, fixture("rest_server"), fixture("rest"))

@@ -10,7 +10,15 @@ import pytest
 
 from harness.bank import Bank
 from harness.calve import KILLED
-from harness.catalogs import CATALOG_FAULTS, glue, glue_lake, is_commit, rest, rest_lake, rest_server  # noqa: F401
+from harness.catalogs import (  # noqa: F401
+    CATALOG_FAULTS,
+    ONE_BY_ONE,
+    glue,
+    is_commit,
+    lake,
+    rest,
+    rest_server,
+)
 from harness.churn import Churn
 from harness.churn_judge import RULES, assert_churned_right
 from harness.compare import assert_all_equal
@@ -19,18 +27,8 @@ from harness.readers import PYICEBERG, all_readers
 from harness.s3 import bucket, s3_server  # noqa: F401
 from harness.wait import eventually, wait_until
 
-ONE_BY_ONE = "rest without transactions"
 COMMIT_FAULTS = ["checkpoint.flushed:2", "commit.files_durable:3", "commit.swapped:3", "checkpoint.committed:2"]
 COPY_FAULTS = ["copy.chunk_sealed:6", "copy.replayed", "copy.published"]
-
-
-@pytest.fixture
-def lake(request, bucket):
-    kind, fixture = getattr(request, "param", ONE_BY_ONE), request.getfixturevalue
-    if kind == "glue":
-        return glue_lake(bucket, fixture("glue"))
-    fixture("rest").transactions = kind == "rest"
-    return rest_lake(bucket, fixture("rest_server"), fixture("rest"))
 
 
 @pytest.fixture

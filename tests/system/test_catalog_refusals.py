@@ -7,14 +7,14 @@ import json
 import pytest
 
 from harness.catalogs import (  # noqa: F401
+    ONE_BY_ONE,
     glue,
     glue_action,
-    glue_lake,
     is_commit,
     json_answer,
+    lake,
     rest,
     rest_error,
-    rest_lake,
     rest_server,
 )
 from harness.proxy import Answer, Proxy
@@ -24,19 +24,9 @@ from harness.wait import eventually
 
 pytestmark = pytest.mark.slow
 
-ONE_BY_ONE = "rest without transactions"
 PAGE = b"<html>Please sign in</html>"
 NOT_ITS_OWN = "Check target.catalog.uri, and any proxy or gateway"
 TOKEN = f"to/{PASSWORD}"  # so that every run's output is searched for it
-
-
-@pytest.fixture
-def lake(request, bucket):
-    kind, fixture = getattr(request, "param", ONE_BY_ONE), request.getfixturevalue
-    if kind == "glue":
-        return glue_lake(bucket, fixture("glue"))
-    fixture("rest").transactions = kind == "rest"
-    return rest_lake(bucket, fixture("rest_server"), fixture("rest"))
 
 
 @pytest.fixture
